@@ -1,0 +1,54 @@
+"""The compiled kernels, on the best vector path that this CPU runs.
+
+Kernels trust their arguments. Use them as `_native.events.add_direct`, so that `use_path` takes effect.
+"""
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+_PORTABLE = ("runtime", "eigen", "labels", "objects", "checks")
+_VECTORISED = ("events", "sweeps", "products", "topk")
+
+if TYPE_CHECKING:
+    from . import checks as checks
+    from . import eigen as eigen
+    from . import events as events
+    from . import labels as labels
+    from . import objects as objects
+    from . import products as products
+    from . import runtime as runtime
+    from . import sweeps as sweeps
+    from . import topk as topk
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _PORTABLE + _VECTORISED:
+            raise AttributeError(name)
+        suffix = f"_{current_path()}" if name in _VECTORISED else ""
+        globals()[name] = import_module(f"_cmf_kernels.{name}{suffix}")
+        return globals()[name]
+
+
+_path: str | None = None
+
+
+def available_paths() -> list[str]:
+    """The vector paths that were built and that this CPU runs, slowest first."""
+    on_cpu = import_module("_cmf_kernels.runtime").cpu_paths()
+    return [path for path in on_cpu if find_spec(f"_cmf_kernels.events_{path}")]
+
+
+def use_path(path: str) -> str:
+    global _path
+    if path not in available_paths():
+        raise ValueError(f"CMF_CORE_SIMD must be one of {', '.join(available_paths())} here, not {path!r}")
+    _path = path
+    for name in _VECTORISED:
+        globals().pop(name, None)
+    return path
+
+
+def current_path() -> str:
+    return _path or use_path(os.environ.get("CMF_CORE_SIMD") or available_paths()[-1])

@@ -1,0 +1,97 @@
+"""How many threads a call gets, and keeping BLAS's own pools out of their way."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from cmf_core import _native
+from cmf_core._checks import check_integer
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Simple operations that make one more thread worth waking.
+WORK_PER_THREAD = 32_768
+
+_forked = False
+_blas_lock = threading.Lock()
+_blas_users = 0
+_blas_limit: Any = None
+
+
+def _after_fork() -> None:
+    # libgomp hangs in a child that starts a team after its parent has had one.
+    global _forked, _blas_lock
+    _forked, _blas_lock = True, threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+@cache
+def usable_cores() -> int:
+    """The cores that affinity and cgroup quotas allow."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+def thread_count(n_threads: int | None, work: float = float("inf")) -> int:
+    """The threads for a call: those asked for, but no more than there are cores, or than `work` can keep busy."""
+    if n_threads is not None and n_threads != -1:
+        check_integer(n_threads, "n_threads", least=1)
+    if work < 2 * WORK_PER_THREAD or _forked or n_threads == 1 or not _native.runtime.openmp_version():
+        return 1
+    wanted = _native.runtime.max_threads() if n_threads is None or n_threads == -1 else n_threads
+    return int(min(wanted, usable_cores(), work / WORK_PER_THREAD))
+
+
+def map_in_threads(function: Callable[[T], R], items: Iterable[T], n_threads: int) -> list[R]:
+    """For functions that spend their time without the GIL."""
+    if n_threads == 1:
+        return [function(item) for item in items]
+    return _wait_for(function, items, n_threads)
+
+
+def interruptibly(function: Callable[[], R]) -> R:
+    """Run one long native call on another thread, so that this one can take Ctrl-C."""
+    return _wait_for(lambda _: function(), [None], 1)[0]
+
+
+def _wait_for(function: Callable[[T], R], items: Iterable[T], n_threads: int) -> list[R]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(n_threads)
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+@cache
+def _blas_libraries() -> Any:
+    import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller sees it)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. The limit is process-wide, so the last user to leave lifts it."""
+    global _blas_users, _blas_limit
+    with _blas_lock:
+        if _blas_users == 0:
+            _blas_limit = _blas_libraries().limit(limits=1)
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if _blas_users == 0:
+                _blas_limit.restore_original_limits()

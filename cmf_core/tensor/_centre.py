@@ -1,0 +1,100 @@
+"""Centring, as two fused passes that other operations ride on.
+
+Both see the tensor as a matrix whose rows span the trailing modes. Slice means then become one shift for each row
+and one for each column, and the trailing modes' fibre means can be taken while a row is in cache.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cmf_core import _native
+from cmf_core._checks import check_choice
+from cmf_core._threads import thread_count
+from cmf_core._types import Array
+from cmf_core.tensor._arguments import around, check_out, check_tensor
+
+KINDS = ("slice", "fibre")
+ROW_CELLS = 24_576
+COLUMN_CELLS = 2_048
+
+
+class Shifts(NamedTuple):
+    rows: Array
+    columns: Array
+
+    def negated(self) -> "Shifts":
+        return Shifts(-self.rows, -self.columns)
+
+
+def centre(x: ArrayLike, kind: str = "slice", *, out: Array | None = None, n_threads: int | None = None) -> Array:
+    """For each mode in turn, subtract the mean of each slice, or with `kind="fibre"` of each fibre. `out` may be x.
+
+    >>> centre([[1.0, 2.0], [3.0, 8.0]])
+    array([[ 1., -1.],
+           [-1.,  1.]])
+    """
+    x, kind = check_tensor(x, least_order=2), check_choice(kind, "kind", KINDS)
+    result = np.empty_like(x) if out is None else check_out(out, x.shape, x.dtype)
+    direct = result.flags.carray and (out is None or result is x or not np.may_share_memory(result, x))
+    target = result if direct else np.empty_like(x)
+    if kind == "slice":
+        sweep(x, target, main_effects(x, n_threads).negated(), None, n_threads)
+    else:
+        sweep(x, target, None, [-1.0] * x.ndim, n_threads)
+    if not direct:
+        result[...] = target
+    return result
+
+
+def main_effects(x: Array, n_threads: int | None) -> Shifts:
+    """What slice centring removes: the sum of each mode's slice means, less all but one grand mean."""
+    split = _first_row_mode(x.shape)
+    matrix = x.reshape(math.prod(x.shape[:split]), -1)
+    n_rows, n_columns = matrix.shape
+    n_parts = min(thread_count(n_threads, x.size / 2), n_rows)
+    row_sums, column_sums = np.zeros(n_rows), np.zeros((n_parts, n_columns))
+    _native.sweeps.margins(matrix, row_sums, column_sums)
+    mean = row_sums.sum() / x.size
+    rows = _sum_of_slice_means(row_sums / n_columns - mean, x.shape[:split])
+    columns = _sum_of_slice_means(column_sums.sum(0) / n_rows - mean, x.shape[split:])
+    return Shifts((rows + mean).astype(x.dtype, copy=False), columns.astype(x.dtype, copy=False))
+
+
+def _sum_of_slice_means(centred: Array, shape: tuple[int, ...]) -> Array:
+    if len(shape) == 1:
+        return centred
+    matrix = centred.reshape(shape[0], -1)
+    rest = _sum_of_slice_means(matrix.sum(0) / shape[0], shape[1:])
+    return np.asarray((matrix.sum(1)[:, None] / len(rest) + rest).reshape(-1))
+
+
+def sweep(x: Array, out: Array, shifts: Shifts | None, gains: Sequence[float] | None, n_threads: int | None) -> None:
+    """out = x plus the shifts, and then plus gains[i] x the mean of each fibre of mode i, for each mode in turn."""
+    stop = _first_row_mode(x.shape)
+    dims, factors = np.array(x.shape, np.intp), np.zeros(x.ndim) if gains is None else np.array(gains, float)
+    threads, n_rows = thread_count(n_threads, x.size / 2), math.prod(x.shape[:stop])
+    rows, columns = shifts or (None, None)
+    _native.sweeps.sweep_rows(
+        x.reshape(n_rows, -1), out.reshape(n_rows, -1), rows, columns, dims[stop:], factors[stop:], threads
+    )
+    while gains is not None and stop > 0:
+        first = _first_within(x.shape[:stop], COLUMN_CELLS)
+        _native.sweeps.sweep_columns(around(out, first, stop), dims[first:stop], factors[first:stop], threads)
+        stop = first
+
+
+def _first_row_mode(shape: tuple[int, ...]) -> int:
+    """Rows fit in cache, and the shifts stay small beside the tensor."""
+    return max(_first_within(shape, min(ROW_CELLS, max(math.prod(shape) // 32, 512))), 1)
+
+
+def _first_within(shape: tuple[int, ...], n_cells: int) -> int:
+    """The first of as many trailing modes as fit in n_cells, and of one at least."""
+    first = len(shape) - 1
+    while first > 0 and math.prod(shape[first - 1 :]) <= n_cells:
+        first -= 1
+    return first

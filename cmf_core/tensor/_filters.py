@@ -1,0 +1,94 @@
+"""Covariance filters from the whole hierarchy of flattenings, with one Gram matrix for each mode.
+
+Let M be the mean along a mode of size d. Summing a mode before taking a Gram matrix weights that mode by d M,
+and keeping it weights it by I (slice centring) or I - M (fibre centring). So the sum over all flattenings weights
+each mode by the sum of the two, whose square root is I + gain x M. One sweep applies those roots, and each mode's
+Gram matrix then needs only its own root undone. docs/method.md has the full argument.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cmf_core._checks import check_choice
+from cmf_core._memory import require_memory
+from cmf_core._types import Array
+from cmf_core.tensor._arguments import check_tensor
+from cmf_core.tensor._centre import KINDS, Shifts, centre, main_effects, sweep
+from cmf_core.tensor._products import check_matrices, gram, multiply_modes
+
+
+def covariance_filters(x: ArrayLike, kind: str = "slice", *, n_threads: int | None = None) -> list[Array]:
+    """For each mode, I plus the mean covariance of the centred flattenings that keep it and another mode."""
+    x, kind = check_tensor(x, least_order=2), check_choice(kind, "kind", KINDS)
+    filters = _filters(_weigh(x, main_effects(x, n_threads), kind, n_threads), kind, n_threads)
+    return [matrix.astype(x.dtype, copy=False) for matrix in filters]
+
+
+def filter_state(
+    x: ArrayLike,
+    kind: str = "slice",
+    filters: Sequence[ArrayLike | None] | None = None,
+    *,
+    n_threads: int | None = None,
+) -> Array:
+    """X - Xc + Xc with each mode multiplied by its filter, where Xc is x centred.
+
+    The filters are `covariance_filters(x, kind)` unless they are given.
+    """
+    x, kind = check_tensor(x, least_order=2), check_choice(kind, "kind", KINDS)
+    effects = main_effects(x, n_threads)
+    if filters is None:
+        out = _weigh(x, effects, kind, n_threads)
+        matrices = dict(enumerate(_filters(out, kind, n_threads)))
+        for matrix in matrices.values():
+            _undo_root(matrix, kind, axis=1)  # on the filter, which saves a second centring of the tensor
+    else:
+        matrices = check_matrices(filters, x, "filters")
+        for mode, matrix in matrices.items():
+            if len(matrix) != x.shape[mode]:
+                raise ValueError(f"filters[{mode}] must be square, but its shape is {matrix.shape}")
+        out = centre(x, kind, n_threads=n_threads)
+    multiply_modes(out, matrices, n_threads, overwrite=True)
+    if kind == "slice":
+        sweep(out, out, effects, None, n_threads)
+    elif filters is None:
+        # These filters keep a tensor centred, so the sum is X + centre(filtered - X), which needs no third tensor.
+        out -= x
+        centre(out, kind, out=out, n_threads=n_threads)
+        out += x
+    else:
+        out += x
+        out -= centre(x, kind, n_threads=n_threads)
+    return out
+
+
+def _root(dim: int, kind: str) -> float:
+    """What a mode's root multiplies fibre means by."""
+    return math.sqrt(dim + 1 if kind == "slice" else dim)
+
+
+def _weigh(x: Array, effects: Shifts, kind: str, n_threads: int | None) -> Array:
+    require_memory("filtering a tensor", x.shape, 2 * x.itemsize, "use smaller dims or float32")
+    weighed = np.empty_like(x)
+    sweep(x, weighed, effects.negated(), [_root(dim, kind) - 1 for dim in x.shape], n_threads)
+    return weighed
+
+
+def _undo_root(matrix: Array, kind: str, axis: int) -> None:
+    """Multiply one side of a matrix by the root's inverse, and for fibre centring by I - M as well."""
+    dim = len(matrix)
+    kept = 1 / _root(dim, kind) if kind == "slice" else 0.0
+    matrix -= matrix.sum(axis, keepdims=True) * ((1 - kept) / dim)
+
+
+def _filters(weighed: Array, kind: str, n_threads: int | None) -> list[Array]:
+    filters = [gram(weighed, mode, n_threads) for mode in range(weighed.ndim)]
+    for matrix in filters:
+        _undo_root(matrix, kind, axis=0)
+        _undo_root(matrix, kind, axis=1)
+        matrix *= 1 / (2 ** (weighed.ndim - 1) - 1)
+        matrix.reshape(-1)[:: len(matrix) + 1] += 1
+    return filters

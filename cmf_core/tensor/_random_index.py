@@ -1,0 +1,32 @@
+"""Sparse random rows."""
+
+import numpy as np
+
+from cmf_core import _native
+from cmf_core._checks import MAX_DIM, check_integer
+from cmf_core._memory import require_memory
+from cmf_core._types import Array, SparseArray
+from cmf_core.tensor._rows import uniform_rows
+
+MAX_SEED = 2**64 - 1
+
+
+def random_index(n_labels: int, dim: int, nnz: int = 4, seed: int = 0) -> SparseArray:
+    """A `csr_array` (n_labels, dim) whose rows each have `nnz` distinct positions of value 1 / nnz.
+
+    A row depends only on its number, `dim`, `nnz` and `seed`.
+
+    >>> random_index(3, 8, nnz=2).sum(axis=1)
+    array([1., 1., 1.])
+    """
+    n_labels, dim = check_integer(n_labels, "n_labels", 0, MAX_DIM), check_integer(dim, "dim", 1, MAX_DIM)
+    nnz, seed = check_integer(nnz, "nnz", 1, dim), check_integer(seed, "seed", 0, MAX_SEED)
+    require_memory("an index", (n_labels, nnz), 24, "lower n_labels or nnz")
+    positions = draw_positions(np.arange(n_labels, dtype=np.uint64), seed, "", dim, nnz)
+    return uniform_rows(positions, dim, 1 / nnz).to_matrix()
+
+
+def draw_positions(hashes: Array, seed: int, name: str, dim: int, nnz: int) -> Array:
+    positions = np.empty((len(hashes), nnz), np.int32)
+    _native.labels.draw_positions(hashes, seed, name.encode(), dim, positions)
+    return positions

@@ -1,0 +1,67 @@
+cc = meson.get_compiler('c')
+cython = find_program('cython')
+openmp = dependency('openmp', required: get_option('openmp'))
+libm = cc.find_library('m', required: false)
+
+# A top-level package of its own, so that a checkout's cmf_core/ finds the installed kernels too.
+package = '_cmf_kernels'
+portable_modules = ['runtime', 'eigen', 'labels', 'objects', 'checks']
+vector_modules = ['events', 'sweeps', 'products', 'topk']
+
+msvc = cc.get_argument_syntax() == 'msvc'
+path_flags = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64' and not msvc
+  path_flags += {
+    'avx2': ['-mavx2', '-mfma'],
+    'avx512': ['-mavx512f', '-mavx512vl', '-mavx512dq', '-mavx512bw', '-mfma'],
+  }
+endif
+
+common_flags = []
+if not msvc
+  # Kernels are specialised by inlining them with constant arguments, so inlining is not optional.
+  common_flags += ['-DCYTHON_INLINE=inline __attribute__((always_inline))', '-ffp-contract=fast', '-fno-math-errno']
+  # Cython drops const from its temporaries.
+  common_flags += cc.get_supported_arguments('-Wno-discarded-qualifiers')
+endif
+
+directives = [
+  'boundscheck=@0@'.format(get_option('boundscheck').to_string('True', 'False')),
+  'wraparound=False',
+  'cdivision=True',
+  'initializedcheck=False',
+  'auto_pickle=False',
+]
+
+foreach module : portable_modules + vector_modules
+  source = custom_target(
+    input: module + '.pyx',
+    output: module + '.c',
+    depfile: module + '.c.dep',
+    command: [cython, '-3', '--depfile', '-X', ','.join(directives), '@INPUT@', '-o', '@OUTPUT@'],
+  )
+
+  builds = {}
+  if module in portable_modules
+    builds += {module: []}
+  else
+    foreach path, flags : path_flags
+      if path in get_option('vector_paths')
+        name = module + '_' + path
+        builds += {name: flags + ['-DPyInit_@0@=PyInit_@1@'.format(module, name)]}
+      endif
+    endforeach
+  endif
+
+  foreach name, flags : builds
+    py.extension_module(
+      name,
+      source,
+      c_args: common_flags + flags,
+      dependencies: [openmp, libm],
+      limited_api: '3.11',
+      subdir: package,
+      install: true,
+    )
+  endforeach
+endforeach

@@ -1,0 +1,21 @@
+"""What the build and the CPU offer."""
+
+cdef extern from "platform.h" nogil:
+    const int OPENMP_VERSION
+    const bint CPU_HAS_AVX2
+    const bint CPU_HAS_AVX512
+    int omp_get_max_threads()
+
+
+def openmp_version():
+    """The year and month of the OpenMP standard in use, or 0 in a build without it."""
+    return OPENMP_VERSION
+
+
+def max_threads():
+    return omp_get_max_threads()
+
+
+def cpu_paths():
+    """The vector paths that this CPU can run, slowest first."""
+    return [path for path, runs in (("baseline", True), ("avx2", CPU_HAS_AVX2), ("avx512", CPU_HAS_AVX512)) if runs]

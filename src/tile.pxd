@@ -1,0 +1,103 @@
+# The one matrix-product kernel: a register tile, and the packing that feeds it from any strides.
+from simd cimport TILE_VECTORS, clear, doubles, floats, lanes, real, vector
+
+cdef enum:
+    TILE_ROWS = 6
+    MAX_PANEL = 64  # the widest panel of any instruction set, in elements
+
+
+cdef inline Py_ssize_t panel_width(const real* like) noexcept nogil:
+    return TILE_VECTORS * lanes(like)
+
+
+cdef inline bint is_run(const Py_ssize_t* offsets, Py_ssize_t n) noexcept nogil:
+    """Whether n increasing offsets are adjacent."""
+    return offsets[n - 1] - offsets[0] == n - 1
+
+
+cdef inline void pack_panel(
+    real* panel, const real* x, const Py_ssize_t* lane_offsets, Py_ssize_t n_lanes,
+    const Py_ssize_t* depth_offsets, Py_ssize_t depth,
+) noexcept nogil:
+    """panel[k, j] = x[depth_offsets[k] + lane_offsets[j]]. Lanes past n_lanes are padding."""
+    cdef Py_ssize_t j, k, width = panel_width(x)
+    cdef Py_ssize_t offsets[MAX_PANEL]
+    cdef const real* source
+    if n_lanes >= width and is_run(lane_offsets, width):
+        x += lane_offsets[0]
+        for k in range(depth):
+            for j in range(TILE_VECTORS):
+                if real is float:
+                    (<floats*>(panel + k * width))[j] = (<const floats*>(x + depth_offsets[k]))[j]
+                else:
+                    (<doubles*>(panel + k * width))[j] = (<const doubles*>(x + depth_offsets[k]))[j]
+    elif 2 * n_lanes <= width:
+        for j in range(n_lanes):
+            source = x + lane_offsets[j]
+            for k in range(depth):
+                panel[k * width + j] = source[depth_offsets[k]]
+    else:
+        for j in range(width):
+            offsets[j] = lane_offsets[min(j, n_lanes - 1)]
+        for k in range(depth):
+            source = x + depth_offsets[k]
+            for j in range(width):
+                panel[k * width + j] = source[offsets[j]]
+
+
+cdef inline void _tile(
+    real* out, Py_ssize_t out_stride, const real** rows, Py_ssize_t step, const vector* panel, Py_ssize_t depth,
+    int n_rows, int n_vectors,
+) noexcept nogil:
+    cdef vector sums[TILE_ROWS * 4]
+    cdef Py_ssize_t k
+    cdef int i, j
+    for i in range(n_rows):
+        clear(sums + i * 4, n_vectors)
+    for k in range(depth):
+        for i in range(n_rows):
+            for j in range(n_vectors):
+                if real is float or vector is doubles:
+                    sums[i * 4 + j] += panel[k * TILE_VECTORS + j] * rows[i][k * step]
+    for i in range(n_rows):
+        for j in range(n_vectors):
+            (<vector*>(out + i * out_stride))[j] = sums[i * 4 + j]
+
+
+cdef inline void _tile_of_width(
+    real* out, Py_ssize_t out_stride, const real** rows, Py_ssize_t step, const vector* panel, Py_ssize_t depth,
+    Py_ssize_t n_rows, int n_vectors,
+) noexcept nogil:
+    # Constant sizes let the compiler unroll the tile into registers.
+    if n_rows >= 6:
+        _tile(out, out_stride, rows, step, panel, depth, 6, n_vectors)
+    elif n_rows == 5:
+        _tile(out, out_stride, rows, step, panel, depth, 5, n_vectors)
+    elif n_rows == 4:
+        _tile(out, out_stride, rows, step, panel, depth, 4, n_vectors)
+    elif n_rows == 3:
+        _tile(out, out_stride, rows, step, panel, depth, 3, n_vectors)
+    elif n_rows == 2:
+        _tile(out, out_stride, rows, step, panel, depth, 2, n_vectors)
+    else:
+        _tile(out, out_stride, rows, step, panel, depth, 1, n_vectors)
+
+
+cdef inline void tile(
+    real* out, Py_ssize_t out_stride, const real** rows, Py_ssize_t step, const real* panel, Py_ssize_t depth,
+    Py_ssize_t n_rows, Py_ssize_t n_lanes,
+) noexcept nogil:
+    """out[i, j] = sum over k of rows[i][k * step] * panel[k, j], for up to TILE_ROWS rows.
+
+    Each row of `out` needs room for a whole panel, whatever n_lanes is.
+    """
+    cdef bint narrow = 2 * n_lanes <= panel_width(panel)
+    if real is float:
+        if narrow:
+            _tile_of_width[float, floats](out, out_stride, rows, step, <floats*>panel, depth, n_rows, TILE_VECTORS // 2)
+        else:
+            _tile_of_width[float, floats](out, out_stride, rows, step, <floats*>panel, depth, n_rows, TILE_VECTORS)
+    elif narrow:
+        _tile_of_width[double, doubles](out, out_stride, rows, step, <doubles*>panel, depth, n_rows, TILE_VECTORS // 2)
+    else:
+        _tile_of_width[double, doubles](out, out_stride, rows, step, <doubles*>panel, depth, n_rows, TILE_VECTORS)
