@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cmf_core import tensor as tensor
-    from cmf_core.models.cmf import CMF as CMF
-    from cmf_core.models.base import load as load
+    from cmf_core.cmf.model import CMF as CMF
+    from cmf_core.loading import load as load
 
 # Loaded on first use, so that `import cmf_core.tensor` needs NumPy and SciPy only.
 _HOMES = {
-    "CMF": "models.cmf",
-    "load": "models.base",
+    "CMF": "cmf.model",
+    "load": "loading",
 }
 _SUBMODULES = ("tensor",)
 

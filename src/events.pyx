@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from scratch cimport Scratch, reserve, share
-from simd cimport ceil_div, part_start, real
+from simd cimport ceil_div, part_start, prefetch, real
 from walk cimport HOT_BITS, MAX_MODES, HotCell, Mode, Walk, cell, walk_events
 
 cdef enum:
@@ -96,6 +96,7 @@ cdef void locate(Py_ssize_t* out, const Plan* plan, Py_ssize_t first, Py_ssize_t
         n_planes *= plan.singles[i].dim
         if positions == NULL:
             for event in range(n):
+                prefetch(codes + (event + BATCH) * step)
                 out[event] += codes[event * step] * stride
         else:
             for event in range(n):
@@ -251,10 +252,12 @@ cdef void exchange_plane(real* x, cell* plane, const Plan* plan, Py_ssize_t numb
         place += rest * plan.spreads[0].stride
         if flushing:
             for j in range(dim):
+                prefetch(place + (j + 32) * stride)
                 place[j * stride] += <real>(plan.scale * plane[j])
                 plane[j] = 0
         else:
             for j in range(dim):
+                prefetch(place + (j + 32) * stride)
                 plane[j] = <cell>place[j * stride]
         plane += dim
 

@@ -4,15 +4,18 @@ A column is one pair (before, after). Columns are packed straight from the tenso
 """
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
+from libc.string cimport memcpy
 
 from scratch cimport Scratch, reserve, share
-from simd cimport ceil_div, part_start, prefetch, real
-from tile cimport MAX_PANEL, TILE_ROWS, is_run, pack_panel, panel_width, tile
+from simd cimport ceil_div, dot, part_start, prefetch, real
+from tile cimport MAX_PANEL, TILE_ROWS, is_run, pack_panel, pack_rows, panel_width, tile
 
 cdef enum:
     CACHE_BYTES = 196608  # packed panels that stay in L2 beside the streamed operand
     MAX_COLUMNS = 512
+    SMALL_MATRIX = 4096
     GRAM_DEPTH = 256
+    FEW_ROWS = 12  # up to here, a Gram matrix would leave most of a tile empty
 
 cdef double ROUND_WORK = 2e9  # multiply-adds for each thread between looks at Ctrl-C
 
@@ -86,13 +89,50 @@ cdef void multiply_columns(
         row += n_rows
 
 
+cdef void multiply_fibres(
+    real* out, const real* x, const real* panels, Py_ssize_t depth, Py_ssize_t dim, Py_ssize_t n_fibres, real* block,
+) noexcept nogil:
+    """Contiguous fibres are a tile's rows as they lie, so here it is the matrix that comes packed."""
+    cdef const real* rows[TILE_ROWS]
+    cdef Py_ssize_t width = panel_width(x), n_panels = ceil_div(dim, width), first = 0, n_rows, i, column
+    while first < n_fibres:
+        n_rows = min(<Py_ssize_t>TILE_ROWS, n_fibres - first)
+        for i in range(TILE_ROWS):
+            rows[i] = x + (first + min(i, n_rows - 1)) * depth
+        # Last panel first: its padding runs into the next row, which the other panels then overwrite.
+        for i in range(n_panels):
+            column = (n_panels - 1 - i) * width
+            tile(block + first * dim + column, dim, rows, 1, panels + column * depth, depth, n_rows, dim - column)
+        first += n_rows
+    memcpy(out, block, n_fibres * dim * sizeof(real))
+
+
+cdef last_mode_product(const real[:, :, ::1] x, const real[:, ::1] matrix, real[:, :, ::1] out, int n_threads):
+    cdef Py_ssize_t n_fibres = x.shape[0], depth = x.shape[1], dim = matrix.shape[0], index, first
+    cdef Py_ssize_t block = TILE_ROWS * max(128 // dim, 1)
+    cdef Scratch panels, blocks
+    _owners = (
+        reserve(&panels, 1, (dim + MAX_PANEL) * depth * sizeof(real)),
+        reserve(&blocks, n_threads, (block * dim + MAX_PANEL) * sizeof(real)),
+    )
+    pack_rows(<real*>panels.start, &matrix[0, 0], dim, depth)
+    for index in prange(ceil_div(n_fibres, block), nogil=True, schedule="guided", num_threads=n_threads):
+        first = index * block
+        multiply_fibres(
+            &out[first, 0, 0], &x[first, 0, 0], <real*>panels.start, depth, dim, min(block, n_fibres - first),
+            <real*>share(&blocks, threadid()),
+        )
+
+
 def mode_product(const real[:, :, ::1] x, const real[:, ::1] matrix, real[:, :, ::1] out, int n_threads):
     """out[a, :, b] = matrix @ x[a, :, b]. With a square matrix, out may be x."""
     cdef Layout source = Layout(x.shape[0], x.shape[1], x.shape[2])
     cdef Layout target = Layout(x.shape[0], matrix.shape[0], x.shape[2])
     cdef Py_ssize_t width = panel_width(&x[0, 0, 0]), n_columns = source.before * source.after
+    if source.after == 1 and width <= target.dim and target.dim * source.dim <= SMALL_MATRIX:
+        return last_mode_product(x, matrix, out, n_threads)
     cdef Py_ssize_t panels = max(CACHE_BYTES // (source.dim * width * <Py_ssize_t>sizeof(real)), 4)
-    panels = min(panels, MAX_COLUMNS // width, ceil_div(n_columns, width * n_threads))
+    panels = min(panels, max(512 // source.dim, 6), MAX_COLUMNS // width, ceil_div(n_columns, width * n_threads))
     cdef Py_ssize_t block = panels * width, n_blocks = ceil_div(n_columns, block), index, start, stop
     cdef Py_ssize_t per_round = n_threads * (1 + <Py_ssize_t>(ROUND_WORK / block / (source.dim + 8) / (target.dim + 8)))
     cdef Scratch packed, depth_offsets
@@ -141,20 +181,45 @@ cdef void add_gram_block(
         left = right
 
 
+cdef void add_row_dots(
+    double* sums, const real* x, Layout layout, const Py_ssize_t* offsets, Py_ssize_t depth, real* packed,
+) noexcept nogil:
+    cdef Py_ssize_t i, j, stride = layout.after
+    if is_run(offsets, depth):
+        x += offsets[0]
+    else:
+        for i in range(layout.dim):
+            for j in range(depth):
+                packed[i * depth + j] = x[i * stride + offsets[j]]
+        x, stride = packed, depth
+    for i in range(layout.dim):
+        for j in range(i + 1):
+            sums[i * layout.dim + j] += dot(x + i * stride, x + j * stride, depth)
+
+
 cdef void add_gram_columns(
     double* sums, const real* x, Layout layout, const Py_ssize_t* lane_offsets, Py_ssize_t first, Py_ssize_t stop,
     Py_ssize_t band, Py_ssize_t n_bands, real* packed,
 ) noexcept nogil:
     cdef Py_ssize_t offsets[GRAM_DEPTH]
     cdef Py_ssize_t width = panel_width(x), depth, row, panel
+    cdef double own[FEW_ROWS * FEW_ROWS]  # sums this small would share a cache line with another thread's
+    cdef bint few = layout.dim <= FEW_ROWS and n_bands == 1
+    for row in range(few * layout.dim * layout.dim):
+        own[row] = 0
     while first < stop:
         depth = min(<Py_ssize_t>GRAM_DEPTH, stop - first)
         column_offsets(offsets, layout, first, depth)
+        first += depth
+        if few:
+            add_row_dots(own, x, layout, offsets, depth, packed)
+            continue
         for panel in range(ceil_div(layout.dim, width)):
             row = panel * width
             pack_panel(packed + row * depth, x, lane_offsets + row, layout.dim - row, offsets, depth)
         add_gram_block(sums, packed, layout.dim, depth, band, n_bands)
-        first += depth
+    for row in range(few * layout.dim * layout.dim):
+        sums[row] += own[row]
 
 
 def gram(const real[:, :, ::1] x, double[:, :, ::1] sums, int n_threads):

@@ -65,6 +65,34 @@ cdef inline double _total(const real* x, Py_ssize_t n, vector* sums) noexcept no
     return result + partial
 
 
+cdef inline real _dot(const real* x, const real* y, Py_ssize_t n, vector* sums) noexcept nogil:
+    cdef Py_ssize_t i = 0, j, width = lanes(x)
+    cdef real result = 0
+    clear(sums, 4)
+    while i + 4 * width <= n:
+        for j in range(4):
+            sums[j] += (<const vector*>(x + i))[j] * (<const vector*>(y + i))[j]
+        i += 4 * width
+    while i + width <= n:
+        sums[0] += (<const vector*>(x + i))[0] * (<const vector*>(y + i))[0]
+        i += width
+    sums[0] = (sums[0] + sums[1]) + (sums[2] + sums[3])
+    for j in range(width):
+        result += (<real*>sums)[j]
+    for j in range((n - i) & (width - 1)):
+        result += x[i + j] * y[i + j]
+    return result
+
+
+cdef inline real dot(const real* x, const real* y, Py_ssize_t n) noexcept nogil:
+    cdef floats float_sums[4]
+    cdef doubles double_sums[4]
+    if real is float:
+        return _dot[float, floats](x, y, n, float_sums)
+    else:
+        return _dot[double, doubles](x, y, n, double_sums)
+
+
 cdef inline double total(const real* x, Py_ssize_t n) noexcept nogil:
     cdef floats float_sums[2]
     cdef doubles double_sums[2]

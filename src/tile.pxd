@@ -45,6 +45,16 @@ cdef inline void pack_panel(
                 panel[k * width + j] = source[offsets[j]]
 
 
+cdef inline void pack_rows(real* panels, const real* matrix, Py_ssize_t n_rows, Py_ssize_t depth) noexcept nogil:
+    """Pack a contiguous matrix (n_rows, depth) so that its rows become lanes."""
+    cdef Py_ssize_t row, k, width = panel_width(matrix)
+    cdef real* lane
+    for row in range(n_rows):
+        lane = panels + row // width * width * depth + row % width
+        for k in range(depth):
+            lane[k * width] = matrix[row * depth + k]
+
+
 cdef inline void _tile(
     real* out, Py_ssize_t out_stride, const real** rows, Py_ssize_t step, const vector* panel, Py_ssize_t depth,
     int n_rows, int n_vectors,

@@ -10,7 +10,7 @@ from libc.string cimport memset
 
 from scratch cimport Scratch, reserve, share
 from simd cimport ceil_div, real
-from tile cimport MAX_PANEL, TILE_ROWS, pack_panel, panel_width, tile
+from tile cimport MAX_PANEL, TILE_ROWS, pack_rows, panel_width, tile
 
 cdef enum:
     BLOCK_ROWS = 48
@@ -51,27 +51,14 @@ cdef Sparse borrow(matrix, const real* _like) except *:
     return Sparse(&starts[0], &columns[0], &values[0])
 
 
-def packed_size(const real[:, :] right):
-    return (right.shape[0] + MAX_PANEL) * right.shape[1]
+def packed_size(Py_ssize_t n_candidates, Py_ssize_t width):
+    return (n_candidates + MAX_PANEL) * width
 
 
 def pack(const real[:, ::1] right, real[::1] panels):
     """Lay out (n_candidates, width) factors for `select`. `panels` is `packed_size` zeros."""
-    cdef Py_ssize_t n = right.shape[0], depth = right.shape[1], i, panel
-    cdef Py_ssize_t width = panel_width(&panels[0])
-    cdef Py_ssize_t lane_offsets[MAX_PANEL]
-    cdef Scratch depth_offsets
-    _owner = reserve(&depth_offsets, 1, depth * sizeof(Py_ssize_t))
     with nogil:
-        for i in range(depth):
-            (<Py_ssize_t*>depth_offsets.start)[i] = i
-        for i in range(width):
-            lane_offsets[i] = i * depth
-        for panel in range(ceil_div(n, width)):
-            pack_panel(
-                &panels[panel * width * depth], &right[panel * width, 0], lane_offsets, n - panel * width,
-                <Py_ssize_t*>depth_offsets.start, depth,
-            )
+        pack_rows(&panels[0], &right[0, 0], right.shape[0], right.shape[1])
 
 
 cdef inline bint worse(real score, int32_t candidate, real other_score, int32_t other) noexcept nogil:
@@ -213,10 +200,10 @@ cdef void select_block(
 
 
 def select(
-    const real[:, ::1] left, const real[::1] panels, picks, const real[:, ::1] table, list products,
-    Py_ssize_t n_candidates, Py_ssize_t first_row, real[:, ::1] scores, int32_t[:, ::1] best, int n_threads,
+    real[:, ::1] scores, int32_t[:, ::1] best, const real[:, ::1] left, const real[::1] panels, picks,
+    const real[:, ::1] table, list products, Py_ssize_t n_candidates, int n_threads,
 ):
-    """Fill `scores` and `best`, each (n_rows, k), for the rows from first_row on: best first, ties by number.
+    """Fill `scores` and `best`, each (n_rows, k): best first, ties by number.
 
     `left` and `panels`, or `picks` and `table`, may be None. `products` holds pairs of sparse matrices, the second
     with sorted columns. A score of minus infinity excludes a candidate, and a place left empty holds -1.
@@ -236,8 +223,8 @@ def select(
     for i in range(problem.n_products):
         problem.selectors[i] = borrow(products[i][0], &scores[0, 0])
         problem.additions[i] = borrow(products[i][1], &scores[0, 0])
-    for start in range(first_row, first_row + n_rows, block_rows):
-        stop, n_cursors = min(start + block_rows, first_row + n_rows), 0
+    for start in range(0, n_rows, block_rows):
+        stop, n_cursors = min(start + block_rows, n_rows), 0
         for i in range(problem.n_products):
             n_cursors += problem.selectors[i].starts[stop] - problem.selectors[i].starts[start]
         most_cursors = max(most_cursors, n_cursors)
@@ -249,6 +236,6 @@ def select(
     for index in prange(ceil_div(n_rows, block_rows), nogil=True, schedule="dynamic", num_threads=n_threads):
         start = index * block_rows
         select_block(
-            &problem, first_row + start, min(block_rows, n_rows - start), &scores[start, 0], &best[start, 0],
+            &problem, start, min(block_rows, n_rows - start), &scores[start, 0], &best[start, 0],
             <real*>share(&blocks, threadid()), <Cursor*>share(&cursors, threadid()),
         )

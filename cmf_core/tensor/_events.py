@@ -12,7 +12,7 @@ from cmf_core._memory import require_memory
 from cmf_core._types import Array
 from cmf_core.tensor._arguments import as_int32, check_codes, check_list, check_out, check_tensor
 from cmf_core.tensor._products import multiply_modes
-from cmf_core.tensor._routes import choose_route, modes_to_absorb
+from cmf_core.tensor._routes import choose_route, modes_to_absorb, spread_modes
 from cmf_core.tensor._rows import Rows, check_index, exact_rows
 
 
@@ -85,7 +85,12 @@ def _add(x: Array, codes: Array, rows: list[Rows], weights: Array | None, n_thre
     planes, sorted_codes, numbers = route.allocate(with_numbers=weights is not None)
     for start in range(0, len(codes), route.block):
         block = slice(start, start + route.block)
-        events = rows, route.spread, as_int32(codes[block]), None if weights is None else contiguous(weights[block], float)
+        events = (
+            rows,
+            route.spread,
+            as_int32(codes[block]),
+            None if weights is None else contiguous(weights[block], float),
+        )
         if route.plane_dtype is None:
             _native.events.add_direct(flat, *events, route.n_threads)
         else:
@@ -109,3 +114,17 @@ def read_events(x: Array, codes: Array, rows: list[Rows], n_threads: int | None)
         else:
             _native.events.read_by_plane(flat, *events, planes, sorted_codes, numbers, slots)
     return scores
+
+
+def read_event(flat: Array, codes: list[int], rows: list[Rows]) -> Array:
+    """`read_events` for one event, without the planning that only a batch repays."""
+    score = np.empty(1, flat.dtype)
+    _native.events.read_direct(flat, rows, spread_modes(rows), np.array([codes], np.int32), score, 1)
+    return score
+
+
+def count_codes(codes: Array, size: int, weights: Array | None = None) -> Array:
+    """The total weight of each of `size` sound codes."""
+    counts = np.zeros(size)
+    _add(counts, codes[:, None], [exact_rows(size)], weights, 1)
+    return counts

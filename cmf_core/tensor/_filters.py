@@ -15,16 +15,16 @@ from numpy.typing import ArrayLike
 from cmf_core._checks import check_choice
 from cmf_core._memory import require_memory
 from cmf_core._types import Array
-from cmf_core.tensor._arguments import check_tensor
+from cmf_core.tensor._arguments import around, check_tensor
 from cmf_core.tensor._centre import KINDS, Shifts, centre, main_effects, sweep
-from cmf_core.tensor._products import check_matrices, gram, multiply_modes
+from cmf_core.tensor._products import check_matrices, gram, multiply_modes, tall_mode, unfold
 
 
 def covariance_filters(x: ArrayLike, kind: str = "slice", *, n_threads: int | None = None) -> list[Array]:
     """For each mode, I plus the mean covariance of the centred flattenings that keep it and another mode."""
     x, kind = check_tensor(x, least_order=2), check_choice(kind, "kind", KINDS)
-    filters = _filters(_weigh(x, main_effects(x, n_threads), kind, n_threads), kind, n_threads)
-    return [matrix.astype(x.dtype, copy=False) for matrix in filters]
+    weighed = _weigh(x, main_effects(x, n_threads), kind, n_threads)
+    return [_filter(weighed, mode, kind, n_threads).astype(x.dtype, copy=False) for mode in range(x.ndim)]
 
 
 def filter_state(
@@ -42,9 +42,12 @@ def filter_state(
     effects = main_effects(x, n_threads)
     if filters is None:
         out = _weigh(x, effects, kind, n_threads)
-        matrices = dict(enumerate(_filters(out, kind, n_threads)))
+        tall = tall_mode(x.shape)
+        matrices = {mode: _filter(out, mode, kind, n_threads) for mode in range(x.ndim) if mode != tall}
         for matrix in matrices.values():
             _undo_root(matrix, kind, axis=1)  # on the filter, which saves a second centring of the tensor
+        if tall is not None:
+            _filter_tall_mode(out, tall, kind, n_threads)
     else:
         matrices = check_matrices(filters, x, "filters")
         for mode, matrix in matrices.items():
@@ -81,14 +84,27 @@ def _undo_root(matrix: Array, kind: str, axis: int) -> None:
     """Multiply one side of a matrix by the root's inverse, and for fibre centring by I - M as well."""
     dim = len(matrix)
     kept = 1 / _root(dim, kind) if kind == "slice" else 0.0
-    matrix -= matrix.sum(axis, keepdims=True) * ((1 - kept) / dim)
+    matrix -= matrix.sum(axis, np.float64, keepdims=True) * ((1 - kept) / dim)
 
 
-def _filters(weighed: Array, kind: str, n_threads: int | None) -> list[Array]:
-    filters = [gram(weighed, mode, n_threads) for mode in range(weighed.ndim)]
-    for matrix in filters:
-        _undo_root(matrix, kind, axis=0)
-        _undo_root(matrix, kind, axis=1)
-        matrix *= 1 / (2 ** (weighed.ndim - 1) - 1)
-        matrix.reshape(-1)[:: len(matrix) + 1] += 1
-    return filters
+def _plus_identity(covariances: Array, order: int) -> Array:
+    """I plus the mean, given the sum over a mode's flattenings."""
+    covariances *= 1 / (2 ** (order - 1) - 1)
+    covariances.reshape(-1)[:: len(covariances) + 1] += 1
+    return covariances
+
+
+def _filter(weighed: Array, mode: int, kind: str, n_threads: int | None) -> Array:
+    matrix = gram(weighed, mode, n_threads)
+    _undo_root(matrix, kind, axis=0)
+    _undo_root(matrix, kind, axis=1)
+    return _plus_identity(matrix, weighed.ndim)
+
+
+def _filter_tall_mode(weighed: Array, mode: int, kind: str, n_threads: int | None) -> None:
+    """Filter in place without forming the filter: (I + U U' / k) U is U (I + U' U / k)."""
+    rows = unfold(weighed, mode)
+    _undo_root(rows, kind, axis=0)
+    multiply_modes(rows, {1: _plus_identity(gram(rows, 1, n_threads), weighed.ndim)}, n_threads, overwrite=True)
+    slices = around(weighed, mode).transpose(1, 0, 2)
+    slices[...] = rows.reshape(slices.shape)

@@ -14,7 +14,7 @@ from cmf_core._threads import interruptibly, serial_blas, thread_count
 from cmf_core._types import Array, SparseArray
 from cmf_core.tensor._arguments import check_codes, check_list, check_tensor
 from cmf_core.tensor._events import add_events
-from cmf_core.tensor._products import gram, multiply_modes
+from cmf_core.tensor._products import gram, multiply_modes, tall_mode, unfold
 from cmf_core.tensor._rows import dense_rows
 
 DENSE_GRAM_DIM = 400
@@ -33,9 +33,23 @@ def hosvd(x: ArrayLike, ranks: Sequence[int], *, n_threads: int | None = None) -
 
 def reduce_modes(x: Array, ranks: dict[int, int], n_threads: int | None) -> tuple[Array, dict[int, Array]]:
     """`hosvd` of some of the modes, for checked arguments."""
-    vectors = leading_eigenvectors([gram(x, mode, n_threads) for mode in ranks], list(ranks.values()), n_threads)
-    factors = {mode: factor.astype(x.dtype, copy=False) for mode, factor in zip(ranks, vectors, strict=True)}
+    tall = tall_mode(x.shape)
+    others = [mode for mode in ranks if mode != tall]
+    found = leading_eigenvectors([gram(x, mode, n_threads) for mode in others], [ranks[m] for m in others], n_threads)
+    vectors = dict(zip(others, found, strict=True))
+    if tall is not None and tall in ranks:
+        vectors[tall] = _tall_left_vectors(unfold(x, tall), ranks[tall], n_threads)
+    factors = {mode: vectors[mode].astype(x.dtype, copy=False) for mode in ranks}
     return multiply_modes(x, {mode: factor.T for mode, factor in factors.items()}, n_threads), factors
+
+
+def _tall_left_vectors(matrix: Array, rank: int, n_threads: int | None) -> Array:
+    """From the right singular vectors. QR scales their images, and completes them where the rank runs out."""
+    require_memory("a factor", (len(matrix), rank), 32, "lower its rank")
+    (right,) = leading_eigenvectors([gram(matrix, 1, n_threads)], [min(rank, matrix.shape[1])], n_threads)
+    images = np.pad(multiply_modes(matrix, {1: right.T}, n_threads), [(0, 0), (0, rank - right.shape[1])])
+    with serial_blas():
+        return _fix_signs(np.linalg.qr(images).Q)
 
 
 def sparse_hosvd(
@@ -58,7 +72,7 @@ def sparse_hosvd(
     values = np.ones(len(codes)) if weights is None else check_weights(weights, len(codes), "weights").astype(float)
 
     used, columns = zip(*(np.unique(column, return_inverse=True) for column in codes.T), strict=True)
-    vectors = [_left_vectors(_unfold(columns, values, mode), rank, n_threads) for mode, rank in enumerate(ranks)]
+    vectors = [_left_vectors(_unfold_events(columns, values, mode), rank, n_threads) for mode, rank in enumerate(ranks)]
     core = np.zeros([matrix.shape[1] for matrix in vectors])
     add_events(core, np.stack(columns, axis=1), [dense_rows(matrix) for matrix in vectors], values, n_threads)
     core = np.pad(core, [(0, rank - found) for rank, found in zip(ranks, core.shape, strict=True)])
@@ -93,7 +107,7 @@ def _fix_signs(vectors: Array) -> Array:
     return np.ascontiguousarray(vectors * np.sign(vectors[largest, np.arange(vectors.shape[1])]))
 
 
-def _unfold(columns: Sequence[Array], values: Array, mode: int) -> SparseArray:
+def _unfold_events(columns: Sequence[Array], values: Array, mode: int) -> SparseArray:
     """The unfolding along a mode, with only the columns that hold an event."""
     fibres, n_fibres = np.zeros(len(values), np.int64), 1
     for column in (*columns[:mode], *columns[mode + 1 :]):

@@ -1,5 +1,6 @@
 """Mode-n products and Gram matrices."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -59,6 +60,17 @@ def multiply_modes(x: Array, matrices: dict[int, Array], n_threads: int | None, 
         _native.products.mode_product(around(x, mode), contiguous(matrices[mode], x.dtype), around(out, mode), threads)
         x, overwrite = out, True
     return x if overwrite else x.copy()
+
+
+def tall_mode(shape: tuple[int, ...]) -> int | None:
+    """A mode so much larger than all the rest together that the other side's Gram matrix is the one to take."""
+    mode = shape.index(max(shape))
+    return mode if shape[mode] > 64 and shape[mode] ** 2 > 2 * math.prod(shape) else None
+
+
+def unfold(x: Array, mode: int) -> Array:
+    """A contiguous matrix with a row for each slice of the mode. It is x's own memory for the first mode."""
+    return np.ascontiguousarray(around(x, mode).transpose(1, 0, 2)).reshape(x.shape[mode], -1)
 
 
 def gram(x: Array, mode: int, n_threads: int | None) -> Array:

@@ -142,7 +142,14 @@ def test_a_code_out_of_range_names_its_mode_and_changes_nothing(bad, order):
 @pytest.mark.parametrize("form", ["csr", "csc"])
 @pytest.mark.parametrize(
     ("part", "at", "value"),
-    [("indices", 0, -1), ("indices", 3, 99), ("indptr", 1, 99), ("indptr", -1, 99), ("indptr", 0, 1), ("data", 2, np.nan)],
+    [
+        ("indices", 0, -1),
+        ("indices", 3, 99),
+        ("indptr", 1, 99),
+        ("indptr", -1, 99),
+        ("indptr", 0, 1),
+        ("data", 2, np.nan),
+    ],
 )
 def test_a_malformed_index_names_its_mode(form, part, at, value):
     index = tensor.random_index(3, 8).asformat(form)

@@ -1,0 +1,1 @@
+"""What every model shares: parameters, files and top-k lists."""

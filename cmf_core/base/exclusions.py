@@ -1,0 +1,90 @@
+"""Which candidates each context must not get."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from cmf_core._threads import map_in_threads, thread_count
+from cmf_core._types import Array, ArrowArray, Name, SparseArray, TableLike
+from cmf_core.tables.cells import Cells, read_cells
+from cmf_core.tables.encoder import Encoder
+from cmf_core.tables.numbering import Numbering, renumber
+from cmf_core.tables.table import Table, as_table, list_names, naming
+from cmf_core.tables.text import TEXT
+
+
+def exclusions(
+    encoder: Encoder,
+    exclude: TableLike,
+    exclude_on: Any,
+    contexts: Table,
+    mode: Name,
+    candidates: ArrowArray,
+    n_threads: int | None,
+) -> tuple[SparseArray, SparseArray] | None:
+    """Each context's group, and each group's excluded candidates. Labels match by text, known to the model or not."""
+    events = as_table(exclude, "exclude")
+    if events.n_rows == 0:
+        return None
+    if not events.named:
+        by_position = [name for name in encoder.roles if name == mode or name in contexts.columns]
+        if len(events.columns) in (1, len(by_position)):
+            events = events.renamed([mode] if len(events.columns) == 1 else by_position)
+        else:
+            events = encoder.match(events, "exclude")
+    keys = _key_columns(events, exclude_on, contexts, mode)
+    threads = thread_count(n_threads, events.n_rows)
+    labels, *columns = map_in_threads(lambda name: single_labels(events, name), [mode, *keys], threads)
+
+    of_context, of_event, n_groups = np.zeros(contexts.n_rows, np.int32), np.zeros(events.n_rows, np.int32), 1
+    for position, (key, theirs) in enumerate(zip(keys, columns, strict=True)):
+        ours = single_labels(contexts, key)
+        matched = _positions(theirs, ours.texts)
+        if position == 0:
+            of_context, of_event, n_groups = ours.codes, matched, len(ours.texts)
+            continue
+        size = np.int64(len(ours.texts))
+        joint = np.where((of_event < 0) | (matched < 0), -1, of_event * size + matched)
+        groups, _ = renumber(np.concatenate([of_context * size + ours.codes, joint]))
+        of_context, of_event = groups[: contexts.n_rows], groups[contexts.n_rows :]
+        n_groups = int(of_context.max(initial=0)) + 1
+        of_event = np.where(of_event < n_groups, of_event, -1)
+
+    numbers = _positions(labels, candidates)
+    kept = (of_event >= 0) & (numbers >= 0)
+    banned = sp.csr_array((np.ones(kept.sum(), bool), (of_event[kept], numbers[kept])), (n_groups, len(candidates)))
+    rows = np.ones(contexts.n_rows), of_context, np.arange(contexts.n_rows + 1)
+    return sp.csr_array(rows, (contexts.n_rows, n_groups)), banned
+
+
+def _key_columns(events: Table, exclude_on: Any, contexts: Table, mode: Name) -> list[Name]:
+    """The columns, besides the ranked one, on which an event must match a context."""
+    if exclude_on is None and len(events.columns) > 2:
+        raise ValueError(
+            f"exclude has the columns {list_names(events.names)}; say which must match with exclude_on, "
+            f"such as exclude_on=[{next(name for name in events.names if name != mode)!r}, {mode!r}]"
+        )
+    names = events.names if exclude_on is None else [exclude_on] if isinstance(exclude_on, str | int) else exclude_on
+    keys = [name for name in dict.fromkeys(names) if name != mode]
+    if lacking := [name for name in (mode, *keys) if name not in events.columns]:
+        raise ValueError(f"exclude lacks the column {list_names(lacking)}; it has {list_names(events.names)}")
+    if lacking := [name for name in keys if name not in contexts.columns]:
+        raise ValueError(f"exclude is matched on {list_names(lacking)}, which contexts lacks; see exclude_on")
+    return keys
+
+
+def single_labels(table: Table, name: Name) -> Cells:
+    column = table.column(name)
+    with naming(name):
+        cells = read_cells(column)
+        if cells.members is not None:
+            raise ValueError("each cell must hold one label here, not several")
+    return cells
+
+
+def _positions(cells: Cells, among: ArrowArray) -> Array:
+    """Where each row's label stands among distinct texts, or -1."""
+    numbering = Numbering(TEXT)
+    numbering.number([among])
+    return np.asarray(numbering.number([cells.texts], adding=False)[cells.codes])

@@ -1,0 +1,181 @@
+"""What every model does in the same way: parameters, saving, pickling and recommending."""
+
+import inspect
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cmf_core._checks import check_weights
+from cmf_core._types import Array, Document, Name, TableLike
+from cmf_core.base.files import write_document
+from cmf_core.base.recommend import Rankable, recommend
+from cmf_core.tables.arrays import to_objects_or_numbers
+from cmf_core.tables.cells import Cells
+from cmf_core.tables.encoder import Encoder
+from cmf_core.tables.table import Table
+
+
+class ByMode(list[Any]):
+    """A list in the order of the modes, which also takes a mode's name as an index."""
+
+    def __init__(self, names: Sequence[Name], values: Sequence[Any]) -> None:
+        super().__init__(values)
+        self.names = list(names)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str) and key not in self.names:
+            raise KeyError(key)
+        return super().__getitem__(self.names.index(key) if isinstance(key, str) else key)
+
+
+class Fitted(Rankable):
+    """All that a model has learned. `fit` builds a new one, so a failed fit leaves the model as it was."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__(encoder)
+        self.n_events = 0
+
+    @abstractmethod
+    def to_document(self) -> Document: ...
+
+    @classmethod
+    @abstractmethod
+    def from_document(cls, document: Document) -> Self: ...
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self.lock:
+            return type(self).from_document, (self.to_document(),)
+
+
+F = TypeVar("F", bound=Fitted)
+
+
+class Model(ABC, Generic[F]):
+    _fitted_type: ClassVar[type[Fitted]]
+    _fit_result: F
+    n_threads: int | None
+    progress: bool | None
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change arguments. All but `n_threads` and `progress` take effect at the next `fit`."""
+        if unknown := params.keys() - self.get_params().keys():
+            raise ValueError(f"{type(self).__name__} has no parameter {', '.join(map(repr, sorted(unknown)))}")
+        self.__dict__.update(params)
+        return self
+
+    def __repr__(self) -> str:
+        defaults = inspect.signature(type(self)).parameters
+        changed = (f"{k}={v!r}" for k, v in self.get_params().items() if repr(v) != repr(defaults[k].default))
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fit_result" in self.__dict__
+
+    @property
+    def _fitted(self) -> F:
+        if "_fit_result" not in self.__dict__:
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return self._fit_result
+
+    @property
+    def modes_(self) -> list[Name]:
+        """The modes' names."""
+        return self._fitted.encoder.names
+
+    @property
+    def roles_(self) -> dict[Name, str]:
+        """Each training column's role."""
+        return dict(self._fitted.encoder.roles)
+
+    @property
+    def labels_(self) -> ByMode:
+        """Each mode's labels, in order of first appearance. The missing label is None."""
+        vocabularies = self._fitted.encoder.vocabularies
+        return ByMode(self.modes_, [to_objects_or_numbers(vocabulary.labels()) for vocabulary in vocabularies])
+
+    @property
+    def n_events_(self) -> int:
+        """How many events the model has taken in."""
+        return self._fitted.n_events
+
+    def recommend(
+        self,
+        contexts: TableLike,
+        mode: Name | None = None,
+        k: int = 10,
+        *,
+        candidates: TableLike | None = None,
+        exclude: TableLike | None = None,
+        exclude_on: Name | Sequence[Name] | None = None,
+    ) -> TableLike:
+        """The best k labels of `mode` for each row of `contexts`, in the columns row, the mode, score and rank.
+
+        A column that `contexts` lacks counts as unknown. `candidates` is a table of labels and their attributes; by
+        default, every label seen in training. A candidate is left out where it matches an event of `exclude` on the
+        columns `exclude_on`. Ties go to the earlier candidate.
+        """
+        return recommend(
+            self._fitted, contexts, mode, k, candidates, exclude, exclude_on, 0, self.n_threads, self.progress
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file, which replaces any earlier one only once it is complete."""
+        fitted = self._fitted
+        name = next(cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("cmf_core."))
+        params = {key: _plain_parameter(value) for key, value in Model.get_params(self).items()}
+        with fitted.lock:
+            write_document(path, {"model": name, "params": params, "fitted": fitted.to_document()})
+
+    @classmethod
+    def _from_document(cls, document: Document) -> Self:
+        model = cls(**document["params"])
+        model._fit_result = cls._fitted_type.from_document(document["fitted"])  # type: ignore[assignment]
+        return model
+
+    def _like(self, fitted: F) -> Self:
+        model = type(self)(**self.get_params())
+        model._fit_result = fitted
+        return model
+
+
+def _plain_parameter(value: Any) -> Any:
+    if isinstance(value, np.dtype | type):
+        return np.dtype(value).name
+    return dict(value) if isinstance(value, Mapping) else value
+
+
+def check_sample_weight(sample_weight: ArrayLike | None, table: Table, argument: str = "events") -> Array | None:
+    """Weights that a model can learn from, for a table that has events."""
+    if table.n_rows == 0:
+        raise ValueError(f"{argument} has no rows: there are no events to learn from")
+    if sample_weight is None:
+        return None
+    weights = check_weights(sample_weight, table.n_rows, "sample_weight").astype(np.float64, copy=False)
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight must not be negative, but is {weights.min()} in row {weights.argmin()}")
+    if weights.max() > 1e100:
+        raise ValueError(f"sample_weight must be at most 1e100, but is {weights.max()} in row {weights.argmax()}")
+    return weights
+
+
+def read_weighted(
+    encoder: Encoder, table: Table, weights: Array | None, first: bool, n_threads: int | None
+) -> tuple[list[Cells], Array | None]:
+    """Every mode's cells and the weights, without the events of weight zero, which add no labels."""
+    cells = list(encoder.read(table, n_threads).values())
+    if weights is None or weights.all():
+        return cells, weights
+    if first and not weights.any():
+        raise ValueError("every sample_weight is zero: there are no events to learn from")
+    kept = np.flatnonzero(weights)
+    return [column.take(kept) for column in cells], weights[kept]

@@ -1,0 +1,163 @@
+"""`recommend`, for every model: from tables to a top-k problem, and back."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cmf_core._checks import check_integer
+from cmf_core._progress import progress_bar
+from cmf_core._types import Array, ArrowArray, Name, TableLike
+from cmf_core.base.exclusions import exclusions, single_labels
+from cmf_core.base.top_k import Blocks, Candidates, top_k
+from cmf_core.tables.arrays import to_arrow
+from cmf_core.tables.cells import Cells
+from cmf_core.tables.encoder import Encoder
+from cmf_core.tables.table import Table, as_table, list_names, make_frame
+from cmf_core.tables.text import missing_at, restore_type
+
+RESULT_COLUMNS = ("row", "score", "rank")
+
+
+class Ranking(NamedTuple):
+    candidates: Candidates
+    blocks: Callable[[dict[int, Cells]], Blocks]  # given the contexts' cells, by mode
+
+
+class Shortlist(NamedTuple):
+    texts: ArrowArray
+    labels: ArrowArray  # the same, in the training type
+    ranking: Ranking
+
+
+class Rankable(ABC):
+    """What `recommend` asks of a fitted model."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = encoder
+        self.lock = threading.RLock()
+        self.last_shortlist: tuple[Any, Shortlist] | None = None  # of every label; an update must drop it
+
+    def default_mode(self) -> Name | None:
+        return None
+
+    def attributes_of(self, mode: int, labels: Cells) -> dict[int, Cells]:
+        """The stored attributes of a column of labels, by mode."""
+        return {}
+
+    @abstractmethod
+    def ranking(
+        self, mode: int, candidates: dict[int, Cells], context: list[int], target: int, n_threads: int | None
+    ) -> Ranking:
+        """How to score these candidates for contexts that give the modes in `context`. Other modes are unknown."""
+
+
+def recommend(
+    model: Rankable,
+    contexts: TableLike,
+    mode: Name | None,
+    k: int,
+    candidates: TableLike | None,
+    exclude: TableLike | None,
+    exclude_on: Any,
+    target: int,
+    n_threads: int | None,
+    progress: bool | None,
+) -> TableLike:
+    encoder, k = model.encoder, check_integer(k, "k", least=1)
+    name = model.default_mode() if mode is None else mode
+    if name is None:
+        raise ValueError(f"mode must name the column to rank, one of {list_names(encoder.columns)}")
+    ranked = encoder.position(name, "mode")
+    if name in RESULT_COLUMNS:
+        raise ValueError(f"the result has a column {name!r} of its own; fit with another name for that mode")
+    if exclude is None and exclude_on is not None:
+        raise ValueError("exclude_on was given without exclude")
+    table = _match_contexts(encoder, contexts, ranked)
+    cells = encoder.read(table, n_threads)
+
+    with model.lock:
+        shortlist, context = _shortlist(model, ranked, candidates, list(cells), target, n_threads)
+        blocks = shortlist.ranking.blocks({position: cells[position] for position in context})
+    excluded = None
+    if exclude is not None:
+        excluded = exclusions(encoder, exclude, exclude_on, table, name, shortlist.texts, n_threads)
+    with progress_bar(progress, table.n_rows, "recommending", "rows") as advance:
+        scores, best = top_k(shortlist.ranking.candidates, blocks, table.n_rows, k, excluded, n_threads, advance)
+    return lists_as_frame(scores, best, name, shortlist.labels, table.library)
+
+
+def lists_as_frame(scores: Array, best: Array, name: Name, labels: ArrowArray, library: str) -> TableLike:
+    filled = best >= 0
+    rows, places = np.nonzero(filled)
+    columns = {
+        "row": to_arrow(rows),
+        name: labels.take(to_arrow(best[filled])),
+        "score": to_arrow(scores[filled]),
+        "rank": to_arrow(places + 1),
+    }
+    return make_frame(columns, library)
+
+
+def _match_contexts(encoder: Encoder, contexts: TableLike, ranked: int) -> Table:
+    table = as_table(contexts, "contexts")
+    others = [name for name in encoder.columns if name != encoder.modes[ranked].column]
+    if not table.named and len(table.columns) == len(others):
+        table = table.renamed(others)
+    elif not table.named and len(table.columns) == 1 and others:
+        table = table.renamed([_likeliest_column(encoder, single_labels(table, table.names[0]), others)])
+    return encoder.match(table, "contexts", whole=False, strict=True)
+
+
+def _likeliest_column(encoder: Encoder, cells: Cells, names: list[Name]) -> Name:
+    """For a bare list: the column that knows most of its labels, and among equals the one with the most labels."""
+
+    def fit(name: Name) -> tuple[int, int]:
+        if encoder.roles[name] != "label":
+            return -1, 0
+        vocabulary = encoder.vocabularies[encoder.position(name, "contexts")]
+        return int((vocabulary.find(cells.texts) >= 0).sum()), len(vocabulary)
+
+    return max(names, key=fit)
+
+
+def _shortlist(
+    model: Rankable, ranked: int, candidates: TableLike | None, given: list[int], target: int, n_threads: int | None
+) -> tuple[Shortlist, list[int]]:
+    """The candidates, ready to be scored, and which of the contexts' modes count."""
+    key, vocabulary = (ranked, given, target), model.encoder.vocabularies[ranked]
+    if candidates is None and model.last_shortlist is not None and model.last_shortlist[0][:3] == key:
+        return model.last_shortlist[1], model.last_shortlist[0][3]
+    if candidates is None:
+        labels = vocabulary.as_cells()
+        missing = missing_at(labels.texts)
+        cells = {ranked: labels if missing is None else labels.take(labels.codes != missing)}
+    else:
+        cells = _read_candidates(model.encoder, candidates, ranked, n_threads)
+    # Contexts that are whole events describe their own item, not the candidates; otherwise they are meant.
+    stored = model.attributes_of(ranked, cells[ranked])
+    cells = {**{i: column for i, column in stored.items() if ranked in given or i not in given}, **cells}
+    context = [position for position in given if position not in cells]
+    texts = cells[ranked].texts
+    shortlist = Shortlist(
+        texts, restore_type(texts, vocabulary.kind), model.ranking(ranked, cells, context, target, n_threads)
+    )
+    if candidates is None:
+        model.last_shortlist = (*key, context), shortlist
+    return shortlist, context
+
+
+def _read_candidates(encoder: Encoder, candidates: TableLike, ranked: int, n_threads: int | None) -> dict[int, Cells]:
+    """One row for each label, where it first stands, with the attributes that it has last."""
+    name, table = encoder.modes[ranked].column, as_table(candidates, "candidates")
+    if not table.named and len(table.columns) == 1:
+        table = table.renamed([name])
+    table = encoder.match(table, "candidates", whole=False, strict=True)
+    if name not in table.columns:
+        raise ValueError(f"candidates lacks the column {name!r}; it has {list_names(table.names)}")
+    labels = single_labels(table, name)
+    last = np.empty(labels.n_cells, np.intp)
+    last[labels.codes] = np.arange(table.n_rows)
+    return {position: column.take(last) for position, column in encoder.read(table, n_threads).items()}

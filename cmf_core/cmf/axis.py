@@ -1,0 +1,53 @@
+"""One mode of the state: its labels' total weights, and the rows that place them."""
+
+import numpy as np
+
+from cmf_core._growing import with_room
+from cmf_core._types import Array, Name
+from cmf_core.cmf.settings import Settings
+from cmf_core.tables.vocabulary import Vocabulary
+from cmf_core.tensor._random_index import draw_positions
+from cmf_core.tensor._rows import Rows, uniform_rows
+
+
+class Axis:
+    def __init__(self, name: Name, vocabulary: Vocabulary, settings: Settings, weights: Array | None = None) -> None:
+        self.name, self.vocabulary = name, vocabulary
+        self.limit, self.nnz, self._seed = settings.dims[name], settings.nnz, settings.random_state
+        self._weights = np.zeros(0) if weights is None else weights
+        self._positions, self._n_drawn = np.empty((0, self.nnz), np.int32), 0
+
+    @property
+    def is_exact(self) -> bool:
+        return len(self.vocabulary) <= self.limit
+
+    @property
+    def dim(self) -> int:
+        return min(len(self.vocabulary), self.limit)
+
+    @property
+    def weights(self) -> Array:
+        return self._weights[: len(self.vocabulary)]
+
+    def add_weights(self, ids: Array, weights: Array) -> None:
+        self._weights = with_room(self._weights, len(self.vocabulary))
+        self._weights[ids] += weights
+
+    def random_positions(self) -> Array:
+        """(n_labels, nnz), drawn once for each label."""
+        size = len(self.vocabulary)
+        if self._n_drawn < size:
+            hashes = self.vocabulary.hashes(self._n_drawn)
+            self._positions = with_room(self._positions, size)
+            self._positions[self._n_drawn : size] = draw_positions(
+                hashes, self._seed, str(self.name), self.limit, self.nnz
+            )
+            self._n_drawn = size
+        return self._positions[:size]
+
+    def rows(self, ids: Array | None = None, room: int | None = None) -> Rows:
+        """The index rows of some labels, or of all, in a mode that has `room` positions."""
+        ids = np.arange(len(self.vocabulary)) if ids is None else ids
+        if self.is_exact:
+            return uniform_rows(ids[:, None], room or self.dim, 1.0)
+        return uniform_rows(self.random_positions().take(ids, axis=0), self.limit, 1 / self.nnz)

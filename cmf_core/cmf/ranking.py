@@ -1,0 +1,70 @@
+"""CMF's scores as a top-k problem: contexts x tensor x candidates, multiplied in the cheapest order."""
+
+import math
+from functools import reduce
+
+import numpy as np
+import scipy.sparse as sp
+
+from cmf_core._memory import require_memory
+from cmf_core._types import SparseArray
+from cmf_core.base.recommend import Ranking
+from cmf_core.base.top_k import Block, Blocks, Candidates
+from cmf_core.cmf.scorer import Scorer
+from cmf_core.tables.cells import Cells
+from cmf_core.tables.encoder import Encoder
+from cmf_core.tensor._products import multiply_modes
+from cmf_core.tensor._rows import row_kronecker
+
+PICK_COST = 5  # of one picked row of a table, in columns of a dense product
+
+
+def rank_with(
+    scorer: Scorer, encoder: Encoder, candidates: dict[int, Cells], context: list[int], n_threads: int | None
+) -> Ranking:
+    def cell_rows(columns: dict[int, Cells], warn: bool) -> list[SparseArray]:
+        return [
+            scorer.modes[i].of_cells(cells, encoder.find(i, cells, warn)).to_matrix() for i, cells in columns.items()
+        ]
+
+    lacking = [i for i in range(len(scorer.modes)) if i not in candidates and i not in context]
+    tensor = scorer.padded
+    if lacking:
+        tensor = multiply_modes(tensor, {i: scorer.modes[i].unknown_rows.to_dense() for i in lacking}, n_threads)
+    n_context_cells = math.prod(tensor.shape[i] for i in context)
+    matrix = tensor.transpose([*lacking, *context, *candidates]).reshape(n_context_cells, -1)
+
+    n_candidates = len(next(iter(candidates.values())).codes)
+    right = _event_rows(cell_rows(candidates, False), list(candidates.values()), 0, n_candidates)
+    pick_width = PICK_COST * math.prod(scorer.modes[i].unknown_rows.width for i in context)
+    contract_first = matrix.shape[1] < min(n_context_cells, pick_width)
+    picking = not contract_first and pick_width < n_context_cells
+    width = matrix.shape[1] if contract_first else n_context_cells
+    require_memory("the candidates' table", (n_candidates, width), 24, "pass fewer candidates or context columns")
+    if contract_first:
+        side = Candidates(n_candidates, tensor.dtype, right=right.toarray())
+    elif picking:
+        side = Candidates(n_candidates, tensor.dtype, table=(right @ matrix.T).T)
+    else:
+        side = Candidates(n_candidates, tensor.dtype, right=right @ matrix.T)
+
+    def blocks(contexts: dict[int, Cells]) -> Blocks:
+        rows = cell_rows(contexts, True)
+
+        def block(start: int, stop: int) -> Block:
+            left = _event_rows(rows, list(contexts.values()), start, stop)
+            return Block(picks=left) if picking else Block(left=left @ matrix if contract_first else left.toarray())
+
+        return block
+
+    return Ranking(side, blocks)
+
+
+def _event_rows(rows: list[SparseArray], columns: list[Cells], start: int, stop: int) -> SparseArray:
+    """For some events, the Kronecker product of their modes' rows."""
+    parts = [matrix[cells.codes[start:stop]] for matrix, cells in zip(rows, columns, strict=True)]
+    return reduce(_kronecker, parts) if parts else sp.csr_array(np.ones((stop - start, 1)))
+
+
+def _kronecker(left: SparseArray, right: SparseArray) -> SparseArray:
+    return sp.csr_array(row_kronecker(left, right), (left.shape[0], left.shape[1] * right.shape[1]))

@@ -1,0 +1,1 @@
+"""From users' tables to numbered labels, and from results back to frames."""

@@ -1,0 +1,52 @@
+"""Moving flat data between NumPy and Arrow. Arrow's own converters import pandas, which takes longer than most fits."""
+
+import numpy as np
+import pyarrow as pa
+
+from cmf_core._checks import contiguous
+from cmf_core._types import Array, ArrowArray
+
+
+def to_arrow(values: Array, valid: Array | None = None) -> ArrowArray:
+    """Numbers or booleans, null where `valid` is false."""
+    values = contiguous(values, values.dtype.newbyteorder("="))
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else values
+    validity = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, pa.py_buffer(data)])
+
+
+def to_numpy(array: ArrowArray, dtype: type[np.generic]) -> Array:
+    """The values of an array of fixed-width numbers, as they lie in memory. Those that are null are arbitrary."""
+    if len(array) == 0:
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
+
+
+def is_valid(array: ArrowArray) -> Array:
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), array.null_count == 0)
+    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
+    return bits[array.offset : array.offset + len(array)].view(bool)
+
+
+def to_floats(array: ArrowArray) -> Array:
+    """Numbers as float64, with NaN for null."""
+    array = array.cast(pa.float64(), safe=False)
+    values = to_numpy(array, np.float64)
+    return np.where(is_valid(array), values, np.nan) if array.null_count else values
+
+
+def to_objects_or_numbers(array: ArrowArray) -> Array:
+    """A NumPy array that keeps every value: of objects where there is text or a null."""
+    plain = pa.types.is_integer(array.type) or pa.types.is_floating(array.type) or pa.types.is_boolean(array.type)
+    if plain and not array.null_count:
+        return np.array(array)
+    return np.fromiter(array.to_pylist(), object, len(array))
+
+
+def chunks_of(column: ArrowArray) -> list[ArrowArray]:
+    return list(column.chunks) if isinstance(column, pa.ChunkedArray) else [column]
+
+
+def combined(column: ArrowArray) -> ArrowArray:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column

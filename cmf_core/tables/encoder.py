@@ -1,0 +1,181 @@
+"""The one table encoder: it matches a table's columns to a model's modes, and holds each mode's labels."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cmf_core._documents import read_array, read_value
+from cmf_core._threads import map_in_threads, thread_count
+from cmf_core._types import Array, Document, Name, TableLike
+from cmf_core.tables.cells import Cells
+from cmf_core.tables.roles import PARTS, ROLES, Mode, assign_roles, plan_modes
+from cmf_core.tables.table import Table, as_table, list_names, naming
+from cmf_core.tables.text import simple_text
+from cmf_core.tables.vocabulary import Vocabulary
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+
+
+class UnknownLabelsWarning(UserWarning):
+    """No label of a column was seen in training, as when two columns are swapped."""
+
+
+@dataclass
+class Encoder:
+    roles: dict[Name, str]  # of every training column, in order
+    modes: list[Mode]
+    vocabularies: list[Vocabulary]
+
+    @classmethod
+    def plan(cls, table: Table, roles: Any) -> "Encoder":
+        """Fix the roles and the bins from a first table. No label is added yet."""
+        assigned = assign_roles(table, roles)
+        modes = [mode for name, role in assigned.items() for mode in plan_modes(table, name, role)]
+        return cls(assigned, modes, [Vocabulary() for _ in modes])
+
+    @property
+    def names(self) -> list[Name]:
+        return [mode.name for mode in self.modes]
+
+    @property
+    def columns(self) -> list[Name]:
+        """The columns that a table must have."""
+        return [name for name, role in self.roles.items() if role != "ignore"]
+
+    def position(self, name: Any, argument: str) -> int:
+        """Which mode a column of labels is."""
+        if isinstance(name, bool) or name not in self.columns:
+            raise ValueError(f"{argument} names {name!r}, which is not among the modes {list_names(self.columns)}")
+        if self.roles[name] != "label":
+            raise ValueError(f"{argument} names {name!r}, a {self.roles[name]}; fit with roles={{{name!r}: 'label'}}")
+        return self.modes.index(Mode(name))
+
+    def match(self, data: TableLike, argument: str = "events", *, whole: bool = True, strict: bool = False) -> Table:
+        """The table under the model's column names. `whole` needs all of them, and `strict` allows no others."""
+        table = as_table(data, argument)
+        if not table.columns and not table.named:
+            return Table({name: [] for name in self.columns}, 0)
+        nameless_model = list(self.roles) == list(range(len(self.roles)))
+        if not table.named or (nameless_model and not any(name in self.roles for name in table.names)):
+            fits = [names for names in (list(self.roles), self.columns) if len(names) == len(table.columns)]
+            if not fits:
+                raise ValueError(
+                    f"{argument} has {len(table.columns)} unnamed columns, but the model has {list_names(self.columns)}"
+                )
+            table = table.renamed(fits[0])
+        if whole and (lacking := [name for name in self.columns if name not in table.columns]):
+            raise ValueError(f"{argument} lacks the column {list_names(lacking)}; it has {list_names(table.names)}")
+        if strict and (extra := [name for name in table.names if name not in self.roles]):
+            raise ValueError(
+                f"{argument} has the column {list_names(extra)}, which is not among the model's {list_names(self.columns)}"
+            )
+        for mode, vocabulary in zip(self.modes, self.vocabularies, strict=True):
+            if mode.column in table.lists_in_event and not vocabulary.had_lists:
+                raise ValueError(
+                    f"{argument} mixes single values with a list for {mode.column!r}; give every column the same "
+                    "length, or use a tuple for several labels in one event"
+                )
+        return table
+
+    def read(self, table: Table, n_threads: int | None) -> dict[int, Cells]:
+        """The cells of each mode whose column a matched table has, by the mode's position."""
+
+        def read_mode(mode: Mode) -> Cells:
+            column = table.column(mode.column)
+            with naming(mode.column):
+                return mode.read(column)
+
+        present = {i: mode for i, mode in enumerate(self.modes) if mode.column in table.columns}
+        threads = min(thread_count(n_threads, table.n_rows), max(len(present), 1))
+        return dict(zip(present, map_in_threads(read_mode, present.values(), threads), strict=True))
+
+    def find(self, position: int, cells: Cells, warn: bool = True) -> Array:
+        """The id of each distinct label of a column, or -1."""
+        ids = self.vocabularies[position].find(cells.texts)
+        if warn and len(ids) and ids.max() < 0:
+            self._warn_unknown(position)
+        return ids
+
+    def find_event(self, data: TableLike) -> list[int] | None:
+        """The ids of one event of plain labels, with no table made. None for anything else."""
+        if type(data) is list and len(data) == 1 and type(data[0]) in (tuple, dict):
+            data, columnar = data[0], False
+        else:
+            columnar = True
+        try:
+            if type(data) is dict:
+                values: Sequence[Any] = [data[mode.column] for mode in self.modes]
+                if columnar and all(type(value) is list and len(value) == 1 for value in data.values()):
+                    values = [value[0] for value in values]
+            elif type(data) is tuple and len(data) == len(self.modes) == len(self.roles):
+                values = data
+            else:
+                return None
+            pairs = zip(self.vocabularies, values, strict=True)
+            ids = [vocabulary.find_one(simple_text(value)) for vocabulary, value in pairs]
+        except (KeyError, TypeError, UnicodeError):
+            return None
+        if -1 in ids:
+            for position in (i for i, found in enumerate(ids) if found < 0):
+                self._warn_unknown(position)
+        return ids
+
+    def _warn_unknown(self, position: int) -> None:
+        mode = self.modes[position]
+        if mode.part == "label":
+            message = f"no label in column {mode.column!r} was seen in training; scores come from the other columns"
+            warnings.warn(message, UnknownLabelsWarning, stacklevel=_callers_level())
+
+    def blank(self) -> "Encoder":
+        """The same roles and bins, with no labels."""
+        return Encoder(dict(self.roles), list(self.modes), [Vocabulary() for _ in self.modes])
+
+    def copy(self) -> "Encoder":
+        twin = self.blank()
+        for vocabulary, original in zip(twin.vocabularies, self.vocabularies, strict=True):
+            vocabulary.extend(original)
+        return twin
+
+    def to_document(self) -> Document:
+        modes = zip(self.modes, self.vocabularies, strict=True)
+        return {
+            "roles": dict(self.roles),
+            "modes": [{**mode._asdict(), "labels": vocabulary.to_document()} for mode, vocabulary in modes],
+        }
+
+    @classmethod
+    def from_document(cls, document: Document) -> "Encoder":
+        roles, stored = read_value(document, "roles", dict), read_value(document, "modes", list)
+        modes = [
+            Mode(
+                mode["column"],
+                mode["part"],
+                None if mode["edges"] is None else read_array(mode, "edges", float, [None]),
+            )
+            for mode in stored
+        ]
+        parts = {"label": PARTS[:1], "number": PARTS[1:2], "time": PARTS[2:], "ignore": ()}
+        sound = all(type(name) in (str, int) and role in ROLES for name, role in roles.items())
+        if not sound or [mode[:2] for mode in modes] != [(name, part) for name in roles for part in parts[roles[name]]]:
+            raise ValueError("the modes do not follow from the columns' roles")
+        if any((mode.edges is None) == (mode.part in ("number", "period")) for mode in modes):
+            raise ValueError("a mode's bins do not fit its role")
+        return cls(roles, modes, [Vocabulary.from_document(mode["labels"]) for mode in stored])
+
+
+def _callers_level() -> int:
+    """The stack level of the nearest code outside this package."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    return level
+
+
+def stack_codes(columns: Sequence[Array]) -> Array:
+    """Columns of codes as (n_events, n_modes), laid out by column."""
+    return np.stack(columns).T

@@ -1,0 +1,63 @@
+"""Numbering the distinct values of Arrow arrays, in order of first appearance."""
+
+import numpy as np
+import pyarrow as pa
+
+from cmf_core import _native
+from cmf_core._types import Array, ArrowArray
+from cmf_core.tables.arrays import to_arrow, to_numpy
+
+PIECE = 1 << 22  # rows between looks at Ctrl-C
+
+_TEXT_LAYOUTS = {
+    pa.string(): "offsets32",
+    pa.binary(): "offsets32",
+    pa.large_string(): "offsets64",
+    pa.large_binary(): "offsets64",
+    pa.string_view(): "views",
+    pa.binary_view(): "views",
+}
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in _TEXT_LAYOUTS
+
+
+class Numbering:
+    """Distinct values of one type: text, or anything of a fixed width in bytes. Null is a value too."""
+
+    def __init__(self, kind: pa.DataType) -> None:
+        self.table = _native.labels.LabelTable()
+        self.kind = kind
+
+    def __len__(self) -> int:
+        return self.table.size
+
+    def number(self, arrays: list[ArrowArray], adding: bool = True) -> Array:
+        """The number of every value; -1 for one that is absent and not added."""
+        codes, done = np.empty(sum(map(len, arrays)), np.int32), 0
+        for array in arrays:
+            layout = _TEXT_LAYOUTS.get(array.type, "fixed")
+            width = array.type.byte_width if layout == "fixed" else 0
+            for start in range(0, len(array), PIECE):
+                piece = array.slice(start, PIECE)
+                _native.labels.number_array(self.table, piece, layout, width, codes[done : done + len(piece)], adding)
+                done += len(piece)
+        return codes
+
+    def values(self) -> ArrowArray:
+        """The distinct values. Text of any layout comes as large_binary."""
+        offsets, data = map(pa.py_buffer, _native.labels.export(self.table))
+        validity = None
+        if self.table.missing >= 0:
+            validity = pa.py_buffer(np.packbits(np.arange(len(self)) != self.table.missing, bitorder="little"))
+        if is_text(self.kind):
+            return pa.Array.from_buffers(pa.large_binary(), len(self), [validity, offsets, data])
+        return pa.Array.from_buffers(self.kind, len(self), [validity, data])
+
+
+def renumber(keys: Array) -> tuple[Array, Array]:
+    """For integers: their numbers in order of first appearance, and the distinct ones."""
+    array = to_arrow(keys)
+    numbering = Numbering(array.type)
+    return numbering.number([array]), to_numpy(numbering.values(), keys.dtype.type)

@@ -1,0 +1,157 @@
+"""A user's table, whatever library made it, and results as frames of the same kind."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from cmf_core import _native
+from cmf_core._types import Array, ArrowArray, Name, TableLike
+from cmf_core.tables.arrays import combined, to_objects_or_numbers
+from cmf_core.tables.columns import CONTAINERS, as_arrow, is_column
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: dict[Name, Any]  # as the user's library holds them; `column` converts one when it is needed
+    n_rows: int
+    library: str = "dict"
+    named: bool = True
+    flat: bool = False  # a bare list of labels
+    lists_in_event: tuple[Name, ...] = field(default=())  # the lists in a dict that was read as one event
+
+    @property
+    def names(self) -> list[Name]:
+        return list(self.columns)
+
+    def column(self, name: Name) -> ArrowArray:
+        with naming(name):
+            self.columns[name] = as_arrow(self.columns[name])
+        return self.columns[name]
+
+    def renamed(self, names: Sequence[Name]) -> "Table":
+        return replace(self, columns=dict(zip(names, self.columns.values(), strict=True)), named=True)
+
+    def select(self, names: Sequence[Name]) -> "Table":
+        return replace(self, columns={name: self.columns[name] for name in names})
+
+
+@contextmanager
+def naming(name: Name) -> Iterator[None]:
+    """Say which column an error is about."""
+    try:
+        yield
+    except (TypeError, NotImplementedError) as error:
+        raise TypeError(f"column {name!r}: {error}") from None
+    except ValueError as error:
+        raise ValueError(f"column {name!r}: {error}") from None
+
+
+def list_names(names: Sequence[Name]) -> str:
+    return ", ".join(map(repr, names))
+
+
+def plain_name(name: Any) -> Name:
+    return int(name) if isinstance(name, int | np.integer) else str(name)
+
+
+def as_table(data: TableLike, argument: str = "events") -> Table:
+    if isinstance(data, Table):
+        return replace(data, columns=dict(data.columns))
+    library = type(data).__module__.partition(".")[0]
+    if library == "dask" or hasattr(data, "collect") or sp.issparse(data):
+        raise TypeError(f"{argument} must be a dense table in memory, not a lazy or sparse {type(data).__name__}")
+    if hasattr(data, "to_frame"):
+        named = data.name not in (None, "")
+        return replace(as_table(data.to_frame(), argument), named=named, flat=not named)
+    if hasattr(data, "iloc"):
+        return _from_columns(list(data.columns), [column for _, column in data.items()], argument, "pandas")
+    if library == "polars":
+        return _from_columns(data.columns, data.get_columns(), argument, "polars")
+    if isinstance(data, pa.Array | pa.ChunkedArray):
+        return Table({0: data}, len(data), "arrow", named=False, flat=True)
+    if hasattr(data, "__arrow_c_stream__"):
+        table = (
+            data if isinstance(data, pa.Table | pa.RecordBatch) else pa.RecordBatchReader.from_stream(data).read_all()
+        )
+        return _from_columns(table.column_names, table.columns, argument, "arrow")
+    if isinstance(data, Mapping):
+        return _from_mapping(data, argument)
+    if isinstance(data, list | tuple | range):
+        return _from_rows(data, argument)
+    if hasattr(data, "__array__"):
+        return _from_array(np.asanyarray(data), argument)
+    raise TypeError(
+        f"{argument} must be a table (a data frame, a dict of columns, a 2-D array or a list of tuples), "
+        f"not {type(data).__name__}"
+    )
+
+
+def _from_columns(names: list[Any], columns: list[Any], argument: str, library: str = "dict") -> Table:
+    names = [plain_name(name) for name in names]
+    for name, count in Counter(map(str, names)).items():
+        if count > 1:
+            raise ValueError(f"{argument} has {count} columns named {name!r}")
+    for name, column in zip(names, columns, strict=True):
+        if len(column) != len(columns[0]):
+            raise ValueError(f"column {name!r} has {len(column)} rows, but column {names[0]!r} has {len(columns[0])}")
+    return Table(dict(zip(names, columns, strict=True)), len(columns[0]) if columns else 0, library)
+
+
+def _from_mapping(data: Mapping[Any, Any], argument: str) -> Table:
+    if all(map(is_column, data.values())):
+        return _from_columns(list(data), list(data.values()), argument)
+    for name, value in data.items():
+        if is_column(value) and not isinstance(value, CONTAINERS):
+            raise ValueError(f"{argument} mixes single values with the whole column {name!r}; give all one length")
+    lists = tuple(plain_name(name) for name, value in data.items() if isinstance(value, list | np.ndarray))
+    return replace(_from_columns(list(data), [[value] for value in data.values()], argument), lists_in_event=lists)
+
+
+def _from_rows(rows: Sequence[Any], argument: str) -> Table:
+    if len(rows) == 0:
+        return Table({}, 0, named=False)
+    if isinstance(rows[0], Mapping):
+        names = list(rows[0])
+        if any(not isinstance(row, Mapping) or row.keys() != rows[0].keys() for row in rows):
+            raise ValueError(f"every row of {argument} must be a dict with the keys {list_names(names)}")
+        return _from_columns(names, [[row[name] for row in rows] for name in names], argument)
+    if isinstance(rows, tuple) and not all(map(is_column, rows)):
+        rows = [rows]
+    if not is_column(rows[0]):
+        return Table({0: list(rows)}, len(rows), named=False, flat=True)
+    try:
+        columns = _native.objects.transpose(list(rows), len(rows[0]))
+    except ValueError as error:
+        raise ValueError(f"{argument}: {error}") from None
+    if hasattr(rows[0], "_fields"):
+        return _from_columns(list(rows[0]._fields), columns, argument)
+    return Table(dict(enumerate(columns)), len(rows), named=False)
+
+
+def _from_array(array: Array, argument: str) -> Table:
+    if array.dtype.names:
+        return _from_columns(list(array.dtype.names), [array[name] for name in array.dtype.names], argument)
+    if array.ndim == 1:
+        return Table({0: array}, len(array), named=False, flat=True)
+    if array.ndim != 2:
+        raise ValueError(f"{argument} must have two dimensions, but its shape is {array.shape}")
+    return Table(
+        dict(enumerate(array.T if np.ma.isMaskedArray(array) else np.asarray(array).T)), len(array), named=False
+    )
+
+
+def make_frame(columns: Mapping[Name, ArrowArray], library: str) -> TableLike:
+    """A frame of the caller's library; a dict of NumPy arrays for a caller who used none."""
+    if library == "dict":
+        return {name: to_objects_or_numbers(combined(column)) for name, column in columns.items()}
+    table = pa.table({str(name): column for name, column in columns.items()})
+    if library == "pandas":
+        return table.to_pandas(integer_object_nulls=True).set_axis(list(columns), axis=1)
+    return sys.modules["polars"].from_arrow(table) if library == "polars" else table

@@ -1,0 +1,102 @@
+"""A label's canonical text, which is what makes 1, 1.0 and "1" the same label. Stored models depend on it."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cmf_core._types import ArrowArray
+from cmf_core.tables.arrays import is_valid, to_arrow, to_floats
+from cmf_core.tables.numbering import is_text
+
+TEXT = pa.large_string()
+LARGEST_EXACT = 2**53
+
+
+def canonical_texts(values: ArrowArray) -> ArrowArray:
+    """The text of each value, and null for a missing one."""
+    kind, types = values.type, pa.types
+    if types.is_floating(kind):
+        return _float_texts(values)
+    if types.is_timestamp(kind) and kind.tz is not None:
+        values = values.cast(pa.timestamp(kind.unit, "UTC"))
+    if types.is_timestamp(kind) or types.is_time(kind) or types.is_decimal(kind):
+        # Trailing zeros tell only of the unit or the scale.
+        return pc.replace_substring_regex(values.cast(TEXT), r"(?:(\.\d*[1-9])|\.)0*(Z?)$", r"\1\2")
+    if types.is_duration(kind):
+        return values.cast(pa.duration("ns")).cast(TEXT)
+    if is_text(kind) or types.is_integer(kind) or types.is_boolean(kind) or types.is_date(kind) or types.is_null(kind):
+        return values.cast(TEXT)
+    raise TypeError(f"values of type {kind} cannot be labels")
+
+
+def _float_texts(values: ArrowArray) -> ArrowArray:
+    numbers = to_floats(values)
+    too_large = np.abs(numbers) > LARGEST_EXACT
+    if too_large.any():
+        raise ValueError(
+            f"the float {numbers[too_large][0]} is past 2^53, where floats no longer tell ids apart; "
+            "read ids as integers or text"
+        )
+    whole = numbers == np.floor(numbers)
+    texts = to_arrow(np.where(whole, numbers, 0).astype(np.int64), whole).cast(TEXT)
+    fractional = ~whole & ~np.isnan(numbers)
+    if not fractional.any():
+        return texts
+    narrow = values.type != pa.float64()
+    return pc.coalesce(texts, to_arrow(numbers.astype(np.float32) if narrow else numbers, fractional).cast(TEXT))
+
+
+def simple_text(value: Any) -> str | None:
+    """`canonical_texts` for one common Python value. Raises TypeError for any other."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, int | np.integer) and not isinstance(value, np.timedelta64):
+        return str(int(value))
+    if value is None or (isinstance(value, float) and value != value):
+        return None
+    if isinstance(value, float) and value.is_integer() and abs(value) <= LARGEST_EXACT:
+        return str(int(value))
+    raise TypeError
+
+
+def restore_type(texts: ArrowArray, kind: str) -> ArrowArray:
+    """Texts as values of the type that `kind` names, or of a wider one. They stay text unless all come back whole."""
+    target = parse_kind(kind)
+    numeric = pa.types.is_integer(target) or pa.types.is_floating(target)
+    for attempt in [] if is_text(target) else [target, pa.int64(), pa.float64()] if numeric else [target]:
+        try:
+            values = texts.cast(attempt)
+            if canonical_texts(values).equals(texts):
+                return values
+        except (ValueError, NotImplementedError):
+            continue
+    return texts
+
+
+def parse_kind(kind: str) -> pa.DataType:
+    """The Arrow type that prints as `kind`; text if there is no such type."""
+    if zoned := re.fullmatch(r"timestamp\[(s|ms|us|ns), tz=(.+)]", kind):
+        return pa.timestamp(*zoned.groups())
+    if decimal := re.fullmatch(r"decimal128\((\d+), (\d+)\)", kind):
+        return pa.decimal128(*map(int, decimal.groups()))
+    try:
+        return pa.type_for_alias(kind)
+    except ValueError:
+        return TEXT
+
+
+def has_fractions(values: ArrowArray) -> bool:
+    if not (pa.types.is_floating(values.type) or pa.types.is_decimal(values.type)):
+        return False
+    numbers = to_floats(values)
+    return bool((np.floor(numbers) < numbers).any())
+
+
+def missing_at(texts: ArrowArray) -> int | None:
+    """Where the missing label stands among distinct texts."""
+    return int(np.argmin(is_valid(texts))) if texts.null_count else None

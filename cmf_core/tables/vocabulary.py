@@ -1,0 +1,101 @@
+"""The labels that a model has seen in one mode."""
+
+import threading
+
+import numpy as np
+import pyarrow as pa
+
+from cmf_core import _native
+from cmf_core._documents import read_array, read_value
+from cmf_core._types import Array, ArrowArray, Document
+from cmf_core.tables.cells import Cells
+from cmf_core.tables.numbering import Numbering
+from cmf_core.tables.text import TEXT, restore_type
+
+
+class Vocabulary:
+    """Labels numbered in order of arrival. One thread may add while others look up."""
+
+    def __init__(self) -> None:
+        self._numbering = Numbering(TEXT)
+        self._lock = threading.Lock()
+        self.kind = "null"
+        self.had_lists = False
+
+    def __len__(self) -> int:
+        return len(self._numbering)
+
+    def add(self, cells: Cells) -> Array:
+        """The ids of a column's distinct labels, the new ones among them."""
+        if self.kind == "null" and cells.texts.null_count < len(cells.texts):
+            self.kind = cells.kind
+        self.had_lists |= cells.members is not None
+        with self._lock:
+            return self._numbering.number([cells.texts])
+
+    def find(self, texts: ArrowArray) -> Array:
+        """The id of each text, or -1."""
+        with self._lock:
+            return self._numbering.number([texts], adding=False)
+
+    def find_one(self, text: str | None) -> int:
+        with self._lock:
+            return _native.labels.find(self._numbering.table, None if text is None else text.encode())
+
+    def texts(self) -> ArrowArray:
+        with self._lock:
+            return self._numbering.values().view(TEXT)
+
+    def labels(self) -> ArrowArray:
+        """The labels in the type that they were trained in."""
+        return restore_type(self.texts(), self.kind)
+
+    def as_cells(self) -> Cells:
+        """A column with a row for each label."""
+        texts = self.texts()
+        return Cells(np.arange(len(texts), dtype=np.int32), texts, self.kind)
+
+    def extend(self, other: "Vocabulary") -> Array:
+        """The ids here of all the other's labels."""
+        self.had_lists |= other.had_lists
+        return self.add(other.as_cells())
+
+    def hashes(self, first: int = 0) -> Array:
+        """The stable hashes of the labels from id `first` on."""
+        with self._lock:
+            hashes = np.empty(len(self) - first, np.uint64)
+            _native.labels.hash_labels(self._numbering.table, first, hashes)
+        return hashes
+
+    def to_document(self) -> Document:
+        with self._lock:
+            offsets, data = _native.labels.export(self._numbering.table)
+            return {
+                "offsets": np.frombuffer(offsets, np.int64),
+                "utf8": np.frombuffer(data, np.uint8),
+                "missing": self._numbering.table.missing,
+                "kind": self.kind,
+                "had_lists": self.had_lists,
+            }
+
+    @classmethod
+    def from_document(cls, document: Document) -> "Vocabulary":
+        offsets, data = (
+            read_array(document, "offsets", np.int64, [None]),
+            read_array(document, "utf8", np.uint8, [None]),
+        )
+        size = len(offsets) - 1
+        if size < 0 or offsets[0] != 0 or offsets[-1] != len(data) or (offsets[1:] < offsets[:-1]).any():
+            raise ValueError("the labels' offsets are out of order")
+        validity = np.packbits(np.arange(size) != read_value(document, "missing", int), bitorder="little")
+        texts = pa.Array.from_buffers(TEXT, size, [pa.py_buffer(part) for part in (validity, offsets, data)])
+        texts.validate(full=True)
+        vocabulary = cls()
+        vocabulary._numbering.number([texts])
+        if len(vocabulary) != size:
+            raise ValueError("a label stands twice")
+        vocabulary.kind, vocabulary.had_lists = (
+            read_value(document, "kind", str),
+            read_value(document, "had_lists", bool),
+        )
+        return vocabulary
