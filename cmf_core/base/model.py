@@ -88,6 +88,16 @@ class Model(ABC, Generic[F]):
         return self._fit_result
 
     @property
+    def metadata(self) -> dict[str, Any]:
+        """Notes of your own, as JSON values, which `save` keeps."""
+        notes: dict[str, Any] = self.__dict__.setdefault("_metadata", {})
+        return notes
+
+    @metadata.setter
+    def metadata(self, notes: dict[str, Any]) -> None:
+        self._metadata = dict(notes)
+
+    @property
     def modes_(self) -> list[Name]:
         """The modes' names."""
         return self._fitted.encoder.names
@@ -134,17 +144,20 @@ class Model(ABC, Generic[F]):
         name = next(cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("cmf_core."))
         params = {key: _plain_parameter(value) for key, value in Model.get_params(self).items()}
         with fitted.lock:
-            write_document(path, {"model": name, "params": params, "fitted": fitted.to_document()})
+            write_document(
+                path, {"model": name, "params": params, "metadata": self.metadata, "fitted": fitted.to_document()}
+            )
 
     @classmethod
     def _from_document(cls, document: Document) -> Self:
         model = cls(**document["params"])
+        model.metadata = document["metadata"]
         model._fit_result = cls._fitted_type.from_document(document["fitted"])  # type: ignore[assignment]
         return model
 
     def _like(self, fitted: F) -> Self:
         model = type(self)(**self.get_params())
-        model._fit_result = fitted
+        model._fit_result, model.metadata = fitted, self.metadata
         return model
 
 

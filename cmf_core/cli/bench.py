@@ -1,0 +1,43 @@
+"""Run the paper's experiment and print its tables beside the published figures."""
+
+import argparse
+import json
+import sys
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--data", metavar="PATH", help="the MovieLens 100K folder or zip")
+    source.add_argument("--download", action="store_true", help="fetch MovieLens 100K into your cache")
+    parser.add_argument("--runs", type=int, default=50, metavar="N", help="random splits to average (default: 50)")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of the tables")
+    parser.add_argument("--plot", metavar="FILE", help="also draw the AUROC table")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from cmf_core._checks import check_integer
+    from cmf_core._extras import import_extra
+    from cmf_core._progress import progress_bar
+    from cmf_core.paper import data, experiment, report
+
+    runs = check_integer(arguments.runs, "--runs", least=1)
+    if arguments.plot:
+        import_extra("matplotlib", "plot")  # before the work, not after it
+    if arguments.data is not None or arguments.download:
+        source, events = (
+            "MovieLens 100K",
+            data.read_movielens(data.download() if arguments.download else arguments.data),
+        )
+        heading = f"{source}: {len(events):,} ratings, {runs} splits that each train on a tenth."
+    else:
+        source, events = "generated events", data.generate_events()
+        heading = (
+            f"Offline, on generated events with planted structure, over {runs} splits. These AUROCs cannot be compared\n"
+            "with the paper's: for that, give MovieLens 100K with --download or --data."
+        )
+    print(heading, end="\n\n", file=sys.stderr if arguments.json else sys.stdout)
+    with progress_bar(None, runs, "splits", "splits") as advance:
+        results = experiment.run_experiment(events, runs, advance)
+    print(json.dumps(results, indent=2) if arguments.json else report.format_tables(results))
+    if arguments.plot:
+        report.plot_results(results, source, arguments.plot)

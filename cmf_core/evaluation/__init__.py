@@ -1,0 +1,1 @@
+"""Judging models on a log: splits, baselines and metrics."""

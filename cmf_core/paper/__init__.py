@@ -1,0 +1,1 @@
+"""The paper's experiment, which `cmf-core bench` runs."""
