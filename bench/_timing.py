@@ -2,12 +2,17 @@
 
 import gc
 import importlib.util
+import multiprocessing
 import os
 import sys
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from types import ModuleType
+from typing import TypeVar
+
+T = TypeVar("T")
 
 SHARED = Path(os.environ.get("CMF_CORE_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
@@ -50,6 +55,19 @@ def fastest(peers: dict[str, Callable[[], object]], **options: float) -> tuple[s
     times = {name: min(first[name], best_time(peers[name], **{"least": 1, **options})) for name in close}
     name = min(times, key=times.__getitem__)
     return name, times[name]
+
+
+def in_fresh_process(function: Callable[..., T], *arguments: object) -> tuple[T, int]:
+    """A call's result, and the peak resident bytes of a new process that made it."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_peak, function, *arguments).result()
+
+
+def _with_peak(function: Callable[..., T], *arguments: object) -> tuple[T, int]:
+    result = function(*arguments)
+    # Unlike getrusage, this does not inherit the parent's peak.
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return result, int(status["VmHWM"].split()[0]) * 1024
 
 
 def show_time(seconds: float) -> str:

@@ -9,6 +9,7 @@ from simd cimport prefetch
 
 cdef enum:
     BATCH = 64
+    SHORT = 16
     ABSENT = -1
     FULL = -2
 
@@ -21,11 +22,12 @@ cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15ULL
 cdef struct Key:
     const uint8_t* data  # NULL for the missing label
     Py_ssize_t length
-    uint64_t digest  # the bytes themselves where there are eight or fewer
+    uint64_t digest, tail  # with the length, these settle a key of up to SHORT bytes
 
 
 cdef struct Slot:
     uint64_t digest
+    uint64_t tail  # or where a longer key starts in the arena
     uint32_t length
     int32_t taken  # the key's number plus one, or 0 in a free slot
 
@@ -46,11 +48,12 @@ cdef inline uint64_t mix(uint64_t z) noexcept nogil:
 
 
 cdef inline Key make_key(const uint8_t* data, Py_ssize_t length) noexcept nogil:
-    cdef uint64_t digest = 0, word
+    cdef uint64_t digest = 0, tail = 0, word
     cdef uint32_t low, high
     cdef Py_ssize_t i
     if length >= 8:
-        memcpy(&digest, data + length - 8, 8)
+        memcpy(&tail, data + length - 8, 8)
+        digest = tail
         for i in range((length - 1) // 8):
             memcpy(&word, data + 8 * i, 8)
             digest = mix(digest) ^ word
@@ -60,7 +63,7 @@ cdef inline Key make_key(const uint8_t* data, Py_ssize_t length) noexcept nogil:
         digest = <uint64_t>high << 32 | low
     elif length > 0:
         digest = data[0] | data[length // 2] << 8 | data[length - 1] << 16
-    return Key(data, length, digest)
+    return Key(data, length, digest, tail)
 
 
 cdef inline Key key_at(const Source* source, Py_ssize_t row) noexcept nogil:
@@ -68,7 +71,7 @@ cdef inline Key key_at(const Source* source, Py_ssize_t row) noexcept nogil:
     cdef const int64_t* wide
     row += source.first
     if source.validity != NULL and not source.validity[row >> 3] >> (row & 7) & 1:
-        return Key(NULL, source.width, 0)
+        return Key(NULL, source.width, 0, 0)
     if source.layout == FIXED:
         return make_key(source.entries + row * source.width, source.width)
     if source.layout == OFFSETS_64:
@@ -166,7 +169,9 @@ cdef int32_t append(LabelTable table, Key key) noexcept nogil:
         at = home(table, key.digest)
         while table.slots[at].taken:
             at = (at + 1) & (2 * table.capacity - 1)
-        table.slots[at] = Slot(key.digest, <uint32_t>key.length, <int32_t>table.size + 1)
+        if key.length > SHORT:
+            key.tail = end - key.length
+        table.slots[at] = Slot(key.digest, key.tail, <uint32_t>key.length, <int32_t>table.size + 1)
     table.size += 1
     table.offsets[table.size] = end
     return <int32_t>table.size - 1
@@ -179,7 +184,7 @@ cdef inline int32_t number_of(LabelTable table, Key key, bint adding) noexcept n
         return append(table, key) if adding and table.missing == ABSENT else table.missing
     while slot.taken:
         if slot.digest == key.digest and slot.length == key.length and (
-            key.length <= 8 or memcmp(table.arena + table.offsets[slot.taken - 1], key.data, key.length) == 0
+            slot.tail == key.tail if key.length <= SHORT else memcmp(table.arena + slot.tail, key.data, key.length) == 0
         ):
             return slot.taken - 1
         at = (at + 1) & (2 * table.capacity - 1)
@@ -190,12 +195,17 @@ cdef inline int32_t number_of(LabelTable table, Key key, bint adding) noexcept n
 cdef bint number_rows(LabelTable table, const Source* shared, int32_t* out, Py_ssize_t n, bint adding) noexcept nogil:
     cdef Source source = shared[0]
     cdef Key keys[BATCH]
+    cdef const Slot* slot
     cdef Py_ssize_t first = 0, i, count
     while first < n:
         count = min(<Py_ssize_t>BATCH, n - first)
         for i in range(count):
             keys[i] = key_at(&source, first + i)
             prefetch(table.slots + home(table, keys[i].digest))
+        for i in range(count if keys[0].length > SHORT else 0):
+            slot = table.slots + home(table, keys[i].digest)
+            if slot.length > SHORT:
+                prefetch(table.arena + slot.tail)
         for i in range(count):
             out[first + i] = number_of(table, keys[i], adding)
             if out[first + i] == FULL:

@@ -87,7 +87,7 @@ cdef void add_means(
 ) noexcept nogil:
     """out = x + gain * x.mean(axis=1), for contiguous blocks of shape (before, dim, after). out may be x."""
     cdef real means[STRIP]
-    cdef Py_ssize_t slab, strip, first, n, i, j, at
+    cdef Py_ssize_t slab, strip, first, n, i, j, at, _
     cdef double factor = gain / dim
     if after == 1:
         # Means first, for a run of fibres, so that no update waits on its own sum.
@@ -106,7 +106,7 @@ cdef void add_means(
             at = slab * dim * after + strip * STRIP
             n = min(<Py_ssize_t>STRIP, after - strip * STRIP)
             sum_strip(means, x + at, dim, after, n, factor)
-            for i in range(dim):
+            for _ in range(dim):
                 for j in range(n):
                     out[at + j] = x[at + j] + means[j]
                 at += after

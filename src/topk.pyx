@@ -170,7 +170,7 @@ cdef void select_block(
     const Problem* problem, Py_ssize_t first_row, Py_ssize_t n_rows, real* scores, int32_t* best, real* block,
     Cursor* cursors,
 ) noexcept nogil:
-    cdef Py_ssize_t k = problem.k, index, first, n, row, i
+    cdef Py_ssize_t k = problem.k, index, first, n, row, i, _
     cdef Cursor* cursor
     cdef real* chunk
     cdef real score
@@ -190,7 +190,7 @@ cdef void select_block(
                 add_picks(chunk, problem, first_row + row, first, n)
             cursor = add_products(chunk, problem, first_row + row, first, n, cursor)
             offer(scores + row * k, best + row * k, k, chunk, first, n)
-    for row in range(n_rows):
+    for _ in range(n_rows):
         for i in range(k - 1, 0, -1):
             score, candidate = scores[i], best[i]
             scores[i], best[i] = scores[0], best[0]

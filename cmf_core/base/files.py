@@ -36,7 +36,7 @@ def write_document(path: str | os.PathLike[str], document: Document) -> None:
             np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
             data = array.reshape(-1).view(np.uint8).data
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
-                for piece in (header.getvalue(), *(data[at : at + _PIECE] for at in range(0, len(data), _PIECE))):
+                for piece in (header.getbuffer(), *(data[at : at + _PIECE] for at in range(0, len(data), _PIECE))):
                     digest.update(piece)
                     member.write(piece)
         archive.writestr(zipfile.ZipInfo(CHECKSUM), digest.hexdigest())

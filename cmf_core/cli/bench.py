@@ -32,8 +32,8 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         source, events = "generated events", data.generate_events()
         heading = (
-            f"Offline, on generated events with planted structure, over {runs} splits. These AUROCs cannot be compared\n"
-            "with the paper's: for that, give MovieLens 100K with --download or --data."
+            f"Offline, on generated events with planted structure, over {runs} splits. These AUROCs cannot be\n"
+            "compared with the paper's: for that, give MovieLens 100K with --download or --data."
         )
     print(heading, end="\n\n", file=sys.stderr if arguments.json else sys.stdout)
     with progress_bar(None, runs, "splits", "splits") as advance:

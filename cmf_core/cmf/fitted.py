@@ -1,5 +1,6 @@
 """What a CMF has learned: its sums, or once it is reduced, its core and factors."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -20,7 +21,7 @@ from cmf_core.tensor._hosvd import reduce_modes
 
 
 class FittedCMF(Fitted):
-    def __init__(self, encoder: Encoder, settings: Settings, weights: list[Array] | None = None) -> None:
+    def __init__(self, encoder: Encoder, settings: Settings, weights: Sequence[Array | None] = ()) -> None:
         super().__init__(encoder)
         self.settings = settings
         modes = zip(encoder.names, encoder.vocabularies, weights or [None] * len(encoder.modes), strict=True)

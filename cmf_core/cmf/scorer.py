@@ -26,6 +26,7 @@ class QueryRows:
         self.n_labels, self.dim, self.factor = index.n_labels, index.dim, factor
         self.has_spare = factor is None and self.dim >= SPARE_SLICE_DIM
         self.root = index.scale**0.5
+        self._roots = np.full(index.width, self.root)
         shares = np.repeat(axis.weights / axis.weights.sum(), index.width)
         self.unknown = self.root * count_codes(index.positions, self.dim, shares)
         self.positions = np.append(index.positions, [self.dim] * index.width).astype(np.int32).reshape(-1, index.width)
@@ -36,7 +37,7 @@ class QueryRows:
     @property
     def spare_row(self) -> Array:
         """What makes the spare slice. The unknown label reads it once for each position of a row."""
-        return np.append(self.unknown, 0) / (self.root * self.positions.shape[1])
+        return np.append(self.unknown / (self.root * self.positions.shape[1]), 0)
 
     def of_cells(self, cells: Cells, ids: Array) -> Rows:
         """A row for each distinct cell, in the positions of the scorer's tensor."""
@@ -74,8 +75,8 @@ class QueryRows:
             return 0, self.unknown_rows
         if self.factor is None:
             return label, self._every
-        row = np.add.reduce(self.factor.take(self.positions[label], 0), 0, float)
-        return 0, Rows(1, len(row), len(row), self.unknown_rows.positions, 0, None, row, self.root)
+        row = self._roots.dot(self.factor.take(self.positions[label], 0))
+        return 0, Rows(1, len(row), len(row), self.unknown_rows.positions, 0, None, row)
 
 
 class Scorer:

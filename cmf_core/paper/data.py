@@ -3,6 +3,7 @@
 import os
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def _read_table(path: Path, name: str, delimiter: str | None, columns: range) ->
     if not lines:
         raise ValueError(f"{path}: {name} is empty")
     # A film's title, dates and address are not needed.
-    skipped = dict.fromkeys(range(1, 5), lambda _: 0) if delimiter else None
+    skipped: Any = dict.fromkeys(range(1, 5), lambda _: 0) if delimiter else None
     try:
         return np.loadtxt(lines, np.int64, None, delimiter, skipped, usecols=columns, ndmin=2, encoding="latin-1")
     except ValueError as error:
@@ -63,7 +64,7 @@ def _read_member(path: Path, name: str) -> bytes:
 
 
 def generate_events(seed: int = 0) -> Array:
-    """Distinct pairs with skewed activity, liked for the user's leniency, the film's quality and taste for its genre."""
+    """Distinct pairs with skewed activity. A like follows leniency, quality and the user's taste for the genre."""
     rng = np.random.default_rng(seed)
     _, n_users, n_items, n_genres = SHAPE
     appeal = np.add.outer(rng.normal(0, 0.9, n_users), fame := rng.normal(0, 1.3, n_items))

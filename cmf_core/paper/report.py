@@ -38,7 +38,7 @@ def format_tables(results: Results) -> str:
         f"{'method':<24}{'build':>9}{'query':>9}{'paper build':>14}{'paper query':>14}",
     ]
     for name, seconds in results["seconds"].items():
-        build, query = PUBLISHED_SECONDS.get(name, "--")
+        build, query = PUBLISHED_SECONDS.get(name, ("-", "-"))
         lines.append(f"{title(name)}{seconds['build']:>9.4f}{seconds['query']:>9.4f}{build:>14}{query:>14}")
     return "\n".join([*lines, "", "* not from the paper"])
 

@@ -64,7 +64,9 @@ def choose_route(
     n_planes = min(threads, PLANES_BYTES // (plane_size * plane_dtype.itemsize))
     sorting_pays = visits >= 4 and block * visits >= 2 * (size + n_planes * plane_size)
     if not adding:
-        sorting_pays = sorting_pays and size * dtype.itemsize > CACHED_BYTES and size > plane_size
+        # A plane also makes a dense innermost mode contiguous, which lets it be read in vectors.
+        gains = size * dtype.itemsize > CACHED_BYTES or (bool(spread) and rows[spread[-1]].is_dense)
+        sorting_pays = sorting_pays and gains and size > plane_size
     if sorting_pays and 2 * n_planes > threads and size // plane_size <= MAX_PLANES:
         return Route(spread, block, n_planes, plane_dtype, plane_size)
     if adding and (size * dtype.itemsize <= CACHED_BYTES or visits < 4) and visits < 64:
