@@ -8,7 +8,8 @@ package = '_cmf_kernels'
 portable_modules = ['runtime', 'eigen', 'labels', 'objects', 'checks']
 vector_modules = ['events', 'sweeps', 'products', 'topk']
 
-msvc = cc.get_argument_syntax() == 'msvc'
+# MSVC has no vector types, so it gets one scalar path. clang-cl has them.
+msvc = cc.get_id() == 'msvc'
 path_flags = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64' and not msvc
   path_flags += {
@@ -20,9 +21,15 @@ endif
 common_flags = []
 if not msvc
   # Kernels are specialised by inlining them with constant arguments, so inlining is not optional.
-  common_flags += ['-DCYTHON_INLINE=inline __attribute__((always_inline))', '-ffp-contract=fast', '-fno-math-errno']
+  common_flags += '-DCYTHON_INLINE=inline __attribute__((always_inline))'
+  foreach flag : ['-ffp-contract=fast', '-fno-math-errno']
+    common_flags += (cc.get_id() == 'clang-cl' ? '/clang:' : '') + flag
+  endforeach
   # Cython drops const from its temporaries.
-  common_flags += cc.get_supported_arguments('-Wno-discarded-qualifiers')
+  common_flags += cc.get_supported_arguments(
+    '-Wno-discarded-qualifiers',
+    '-Wno-incompatible-pointer-types-discards-qualifiers',
+  )
 endif
 
 directives = [

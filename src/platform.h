@@ -3,7 +3,7 @@
 #define CMF_PLATFORM_H
 
 /* A tile keeps 6 x TILE_VECTORS sums in registers: 12 where there are 16, and 24 where there are 32. */
-#if defined(__AVX512F__)
+#if defined(__AVX512F__) || defined(CMF_WIDEST_VECTORS) /* the latter tests AVX-512's sizes on any CPU */
 #define VECTOR_BYTES 64
 #define TILE_VECTORS 4
 #elif defined(__AVX2__)
@@ -31,13 +31,26 @@ typedef double doubles;
 #define prefetch(address) ((void)0)
 #endif
 
-#if defined(__x86_64__) && defined(__GNUC__)
-#define cpu_has(feature) __builtin_cpu_supports(feature)
+#if defined(__x86_64__) && (defined(__GNUC__) || defined(__clang__))
+#include <cpuid.h>
+
+/* Whether the CPU has these bits of leaf 7, and the system saves these registers when it switches threads.
+   __builtin_cpu_supports would do, but clang-cl does not link the library that it needs. */
+static inline int cpu_runs(unsigned features, unsigned registers)
+{
+    unsigned a, b, c, d, basics = bit_OSXSAVE | bit_AVX | bit_FMA;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || (c & basics) != basics)
+        return 0;
+    __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
+    return (a & registers) == registers && __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & features) == features;
+}
+
+#define CPU_HAS_AVX2 cpu_runs(bit_AVX2, 0x06)
+#define CPU_HAS_AVX512 cpu_runs(bit_AVX2 | bit_AVX512F | bit_AVX512VL | bit_AVX512DQ | bit_AVX512BW, 0xe6)
 #else
-#define cpu_has(feature) 0
+#define CPU_HAS_AVX2 0
+#define CPU_HAS_AVX512 0
 #endif
-#define CPU_HAS_AVX2 (cpu_has("avx2") && cpu_has("fma"))
-#define CPU_HAS_AVX512 (cpu_has("avx512f") && cpu_has("avx512vl") && cpu_has("avx512dq") && cpu_has("avx512bw"))
 
 #ifdef _OPENMP
 #include <omp.h>
