@@ -1,0 +1,119 @@
+"""From a file's text to what a model takes: labels, lists of labels, numbers and times."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cmf_core._types import Array, ArrowArray
+from cmf_core.cli.messages import UsageError
+from cmf_core.files.cells import tidy
+from cmf_core.files.errors import warn
+from cmf_core.files.numbers import look_fractional, look_like_amounts, look_numeric, read_numbers
+from cmf_core.files.options import ReadOptions
+from cmf_core.files.rows import Rows
+from cmf_core.files.times import NotATimeError, look_like_times, read_times
+from cmf_core.tables.arrays import combined, is_valid, to_arrow, to_floats, to_numpy
+from cmf_core.tables.cells import is_list
+from cmf_core.tables.numbering import is_text
+from cmf_core.tables.roles import assign_roles
+from cmf_core.tables.table import as_table, list_names, naming
+from cmf_core.tables.text import TEXT, has_fractions
+
+_IF_MISSING = "if that means a missing value, give it with --na"
+
+
+@dataclass
+class Converter:
+    options: ReadOptions
+    separators: dict[str, str]  # of the columns with several labels in a cell
+    habits: dict[str, str] = field(default_factory=dict)  # each column's decimal mark or date format so far
+
+    def convert(self, rows: Rows, roles: Mapping[str, str]) -> pa.Table:
+        return pa.table({name: self.column(rows, name, role) for name, role in roles.items()})
+
+    def column(self, rows: Rows, name: str, role: str) -> ArrowArray:
+        column = rows.table[name]
+        if role == "label":
+            return _split(column, self.separators[name], self.options) if name in self.separators else column
+        if not holds_text(column):
+            return column
+        rows = _with_plain_text(rows, name)
+        seconds = look_numeric(rows.table[name], self.options.decimal) and not self.options.date_format
+        if role == "number" or seconds:
+            return self._numbers(rows, name, _IF_MISSING)
+        return self._times(rows, name, f"give its form with --date-format, or, {_IF_MISSING}")
+
+    def suggest(self, rows: Rows, name: str) -> tuple[str, ArrowArray]:
+        """The role that a column's values suggest, and the column in that role."""
+        column, as_labels = rows.table[name], f"--role {name}=label"
+        if name in self.separators:
+            return "label", self.column(rows, name, "label")
+        if rows.typed or not is_text(column.type):
+            return assign_roles(as_table(rows.table.select([name])), None)[name], column
+        if look_like_times(column, self.options.date_format):
+            remedy = f"so it is read as labels; see --na and --date-format, or give {as_labels}"
+            try:
+                return "time", self._times(rows, name, remedy)
+            except NotATimeError as error:
+                warn(str(error))
+        elif look_fractional(column, self.options.decimal):
+            numbers = self._numbers(rows, name, f"{_IF_MISSING}; if the column holds labels, give {as_labels}")
+            if any(map(has_fractions, numbers.chunks)):
+                return "number", numbers
+        elif look_like_amounts(column):
+            warn(
+                f"{rows.file}: column {name!r} holds numbers with a unit, which are read as labels; "
+                f"remove the unit, or give {as_labels}"
+            )
+        return "label", column
+
+    def finite_numbers(self, rows: Rows, name: str, remedy: str) -> Array:
+        """For a column that needs a number in every row."""
+        text = holds_text(rows.table[name])
+        column = self._numbers(_with_plain_text(rows, name), name, remedy) if text else rows.table[name]
+        with naming(name):
+            numbers = to_floats(combined(column))
+        if not np.isfinite(numbers).all():
+            raise rows.cell_error(name, int(np.isfinite(numbers).argmin()), f"but needs a finite number; {remedy}")
+        return numbers
+
+    def _numbers(self, rows: Rows, name: str, remedy: str) -> ArrowArray:
+        numbers, mark = read_numbers(rows, name, self.options.decimal, self.habits.get(name), remedy)
+        self.habits |= {name: mark} if mark else {}
+        return numbers
+
+    def _times(self, rows: Rows, name: str, remedy: str) -> ArrowArray:
+        times, form = read_times(rows, name, self.options.date_format, self.habits.get(name), remedy)
+        self.habits |= {name: form} if form else {}
+        return times
+
+
+def require_columns(rows: Rows, names: Iterable[str], asker: str) -> None:
+    present = rows.table.column_names
+    if lacking := [name for name in names if name not in present]:
+        raise UsageError(
+            f"{asker} {list_names(lacking)}, but {rows.file} has the columns {list_names(present)}"
+            + ("" if rows.typed else " (if that is not its header, see --names, --skip and --delimiter)")
+        )
+
+
+def holds_text(column: ArrowArray) -> bool:
+    return is_text(column.type.value_type if pa.types.is_dictionary(column.type) else column.type)
+
+
+def _with_plain_text(rows: Rows, name: str) -> Rows:
+    return rows.with_table(pa.table({name: rows.table[name].cast(TEXT)})) if rows.typed else rows
+
+
+def _split(column: ArrowArray, separator: str, options: ReadOptions) -> ArrowArray:
+    """Each cell's labels, less the empty ones that a doubled or a last separator leaves."""
+    if is_list(column.type):
+        return column
+    cells = pc.split_pattern(combined(column.cast(TEXT)), separator)
+    members = tidy(cells.values, options.na)
+    kept = is_valid(members) & (to_numpy(pc.binary_length(members), np.int64) > 0)
+    offsets = np.concatenate([[0], np.cumsum(kept)])[to_numpy(cells.offsets, np.int32)]
+    return pa.LargeListArray.from_arrays(to_arrow(offsets), members.filter(to_arrow(kept)))

@@ -1,0 +1,100 @@
+"""Describe this build or, given a model file, that model."""
+
+import argparse
+import json
+import platform
+from typing import Any
+
+_LISTED = 12  # of a model's classes or terms
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", nargs="?", metavar="MODEL", help="a file that fit wrote")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    facts = _build_facts() if arguments.model is None else _model_facts(arguments.model)
+    print(json.dumps(facts, indent=2) if arguments.json else "\n".join(_lines(facts)))
+
+
+def _build_facts() -> dict[str, Any]:
+    import numpy as np
+    import pyarrow as pa
+    import scipy.linalg  # loads SciPy's BLAS
+    from threadpoolctl import threadpool_info
+
+    import cmf_core
+    from cmf_core import _native
+    from cmf_core._threads import thread_count, usable_cores
+
+    openmp = _native.runtime.openmp_version()
+    blas = [library for library in threadpool_info() if library["user_api"] == "blas"]
+    return {
+        "cmf-core": cmf_core.__version__,
+        "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
+        "OpenMP": f"yes ({openmp})" if openmp else "no",
+        "threads": thread_count(None),
+        "usable cores": usable_cores(),
+        "instruction set": _native.current_path(),
+        "instruction sets available": _native.available_paths(),
+        "BLAS": sorted(set(map(_describe_blas, blas)))
+        or [scipy.show_config("dicts")["Build Dependencies"]["blas"]["name"]],
+        "NumPy": np.__version__,
+        "SciPy": scipy.__version__,
+        "PyArrow": pa.__version__,
+    }
+
+
+def _describe_blas(library: dict[str, Any]) -> str:
+    return " ".join(str(library[key]) for key in ("internal_api", "version", "architecture") if library.get(key))
+
+
+def _model_facts(path: str) -> dict[str, Any]:
+    from cmf_core.cli.saved import class_texts
+    from cmf_core.loading import load
+
+    model = load(path)
+    notes = model.metadata.get("command_line", {})
+    facts: dict[str, Any] = {"model": type(model).__name__, "events": model.n_events_}
+    if notes.get("target") is not None:
+        facts["target"] = notes["target"]
+    if hasattr(model, "classes_"):
+        facts["classes"] = class_texts(model)
+    if hasattr(model, "mode_"):
+        facts["ranks"] = model.mode_
+    labels = model.labels_
+    counts = dict(zip(labels.names, map(len, labels), strict=True))
+    facts["columns"] = {}
+    for name, role in model.roles_.items():
+        column = facts["columns"][str(name)] = {"role": role}
+        if name in counts:
+            column["labels" if role == "label" else "bins"] = counts[name]
+        if name in notes.get("multi", {}):
+            column["separator"] = notes["multi"][name]
+    parameters = model.get_params().items()
+    facts["parameters"] = {name: value for name, value in parameters if name not in ("roles", "n_threads", "progress")}
+    if hasattr(model, "importances_"):
+        ranked = sorted(model.importances_.items(), key=lambda term: -term[1])
+        facts["importances"] = {str(term): float(importance) for term, importance in ranked}
+    return facts
+
+
+def _lines(facts: dict[str, Any], indent: str = "") -> list[str]:
+    lines, width = [], max(map(len, facts), default=0)
+    for name, value in facts.items():
+        if isinstance(value, dict) and not indent:
+            shown = dict(list(value.items())[:_LISTED]) if name == "importances" else value
+            lines += [name, *_lines(shown, "  ")]
+            lines += [f"  and {len(value) - len(shown)} more"] if len(shown) < len(value) else []
+        else:
+            lines.append(f"{indent}{name:<{width}}  {_text(value)}")
+    return lines
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name}: {_text(item)}" for name, item in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(str, value[:_LISTED])) + (f" and {len(value) - _LISTED} more" * (len(value) > _LISTED))
+    return f"{value:.4g}" if isinstance(value, float) else f"{value:,}" if type(value) is int else str(value)

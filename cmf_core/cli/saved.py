@@ -1,0 +1,96 @@
+"""A saved model, and files read in the way that it needs."""
+
+import argparse
+import warnings
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cmf_core._progress import progress_bar
+from cmf_core._types import ArrowArray, Name, TableLike
+from cmf_core.cli.columns import Converter
+from cmf_core.cli.messages import UsageError
+from cmf_core.cli.options import read_options
+from cmf_core.files.header import respell
+from cmf_core.files.rows import Rows
+from cmf_core.files.source import read_batches
+from cmf_core.loading import load
+from cmf_core.tables.encoder import UnknownLabelsWarning
+from cmf_core.tables.numbering import is_text
+from cmf_core.tables.table import as_table, list_names
+from cmf_core.tables.text import canonical_texts, parse_kind
+
+
+class SavedModel:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.model = load(arguments.model).set_params(n_threads=arguments.threads, progress=False)
+        notes = self.model.metadata.get("command_line", {})
+        self.options = read_options(arguments)
+        # A file's column names are text, and those of a model fitted on an array are numbers.
+        self.names: dict[str, Name] = {str(name): name for name in self.model.roles_}
+        self.roles = {str(name): role for name, role in self.model.roles_.items() if role != "ignore"}
+        self.unused: list[str] = [*notes.get("unused", ()), *(name for name in self.names if name not in self.roles)]
+        separators = notes.get("multi", {}) | {self.column(name, "--multi"): mark for name, mark in arguments.multi}
+        self._converter = Converter(self.options, separators, dict(notes.get("habits", {})))
+        encoder = self.model._fitted.encoder
+        self._kinds = {
+            str(mode.column): parse_kind(vocabulary.kind)
+            for mode, vocabulary in zip(encoder.modes, encoder.vocabularies, strict=True)
+            if mode.part == "label"
+        }
+
+    @property
+    def is_classifier(self) -> bool:
+        return hasattr(self.model, "predict_proba")
+
+    def column(self, name: str, option: str) -> str:
+        """The model's spelling of a column that an option names."""
+        (spelled,) = [name] if name in self.roles else respell([name], self.roles)
+        if spelled not in self.roles:
+            raise UsageError(f"{option} names {name!r}, but the model has the columns {list_names(list(self.roles))}")
+        return spelled
+
+    def class_position(self, text: str | None) -> int | None:
+        """Where --target-class stands among the classes."""
+        if text is None:
+            return None
+        if not self.is_classifier:
+            raise UsageError(f"--target-class is for a classifier, and this model is a {type(self.model).__name__}")
+        classes = class_texts(self.model)
+        if text not in classes:
+            raise UsageError(f"--target-class must be one of {list_names(classes)}, not {text!r}")
+        return classes.index(text)
+
+    def batches(self, files: list[str], title: str, most_rows: int | None = None) -> Generator[Rows, None, None]:
+        batches = read_batches(files, self.options, [*self.roles, *self.unused], most_rows)
+        with closing(batches), progress_bar(None, None, title, "rows") as advance:
+            for rows in batches:
+                yield rows
+                advance(len(rows))
+                # Swapped columns show in the first batch. A short last one may well hold only new labels.
+                warnings.simplefilter("ignore", UnknownLabelsWarning)
+
+    def table(self, rows: Rows, names: Iterable[str]) -> TableLike:
+        """Some columns as the model was fitted on them. One that it lacks holds labels."""
+        columns = {}
+        for name in names:
+            column = self._converter.column(rows, name, self.roles.get(name, "label"))
+            untyped = name in self._kinds and is_text(column.type) and not rows.typed
+            columns[name] = _as_trained(column, self._kinds[name]) if untyped else column
+        return as_table(pa.table(columns)).renamed([self.names.get(name, name) for name in columns])
+
+
+def class_texts(model: Any) -> list[str]:
+    return [str(text) for text in canonical_texts(pa.array(model.classes_.tolist())).to_pylist()]
+
+
+def _as_trained(texts: ArrowArray, kind: pa.DataType) -> ArrowArray:
+    """Where a model was fitted on numbers or booleans, the 4.0 and True of a text file are its 4 and true."""
+    if pa.types.is_boolean(kind):
+        return pc.ascii_lower(texts)
+    if (pa.types.is_integer(kind) or pa.types.is_floating(kind)) and not pc.all(pc.ascii_is_decimal(texts)).as_py():
+        return pc.replace_substring_regex(texts, r"^(-?\d+)(?:(\.\d*[1-9])|\.)0*$", r"\1\2")
+    return texts

@@ -1,0 +1,67 @@
+"""Cells of text as their writer meant them: without padding, with composed accents, and null where missing."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cmf_core._types import ArrowArray
+from cmf_core.files.errors import FileError, abridged, warn
+from cmf_core.files.header import Record
+from cmf_core.files.rows import Origin, Rows
+from cmf_core.tables.arrays import chunks_of, combined, is_valid
+
+_PADDING = " \t\n\0\u00a0\u3000"
+
+
+def tidy(column: ArrowArray, na: Sequence[str]) -> ArrowArray:
+    """For a column whose empty cells are null already."""
+    buffers = [chunk.buffers()[2] for chunk in chunks_of(column)]
+    # As signed numbers, the bytes of spaces and of all but ASCII lie below the printable ones.
+    lowest = min((np.frombuffer(data, np.int8).min(initial=127) for data in buffers if data), default=127)
+    if lowest < 0:
+        column = pc.utf8_normalize(column, "NFC")
+    if lowest <= ord(" "):
+        column = pc.utf8_trim(column, _PADDING)
+        na = [*na, ""] if pc.min(pc.binary_length(column)).as_py() == 0 else na
+    return without(column, na)
+
+
+def without(column: ArrowArray, missing: Sequence[str]) -> ArrowArray:
+    """Null for each of these texts."""
+    if not missing:
+        return column
+    return pc.if_else(pc.is_in(column, pa.array(missing, column.type)), pa.scalar(None, column.type), column)
+
+
+def text_array(cells: Sequence[str | None]) -> ArrowArray:
+    return pa.array([cell or None for cell in cells], pa.string())
+
+
+def rows_of_records(records: Sequence[Record], names: Sequence[str], file: str, unit: str) -> Rows:
+    """For records that have a cell for each name."""
+    columns = list(zip(*(cells for _, cells in records), strict=True)) or [()] * len(names)
+    table = pa.table([text_array(column) for column in columns], names=list(names))
+    return Rows(table, [Origin(file, unit, np.array([number for number, _ in records], np.int64))])
+
+
+def tidy_grid(rows: Rows, na: Sequence[str]) -> Rows:
+    """A sheet's or a delimited file's rows, tidied, without blank rows and without the columns that have no name."""
+    names, columns = rows.table.column_names, [tidy(column, ()) for column in rows.table.columns]
+    rows = rows.with_table(pa.table(columns, names=names))
+    if all(column.null_count for column in columns):
+        rows = rows.keep(np.any([is_valid(combined(column)) for column in columns], axis=0))
+    for position, (name, column) in enumerate(zip(names, rows.table.columns, strict=True)):
+        if name or column.null_count == len(column):
+            continue
+        if position == 0:
+            warn(f"{rows.file}: the first column has no name, and is left out as an index")
+            continue
+        row = int(is_valid(combined(column)).argmax())
+        raise FileError(
+            f"{rows.place(row)}: column {position + 1} holds {abridged(column[row].as_py())} but has no name; "
+            "say where the header is with --skip, or name the columns with --names A,B,C"
+        )
+    named = {name: without(column, na) for name, column in zip(names, rows.table.columns, strict=True) if name}
+    return rows.with_table(pa.table(named))

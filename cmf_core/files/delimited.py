@@ -1,0 +1,160 @@
+"""CSV, TSV and their like.
+
+Arrow parses the blocks in which each line is plainly one row. It neither counts lines nor minds a stray quote, so any
+other block goes to the standard library's strict parser, which does both.
+"""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from cmf_core._extras import import_extra
+from cmf_core.files.cells import rows_of_records, tidy_grid
+from cmf_core.files.errors import FileError, warn
+from cmf_core.files.header import FIRST_ROWS, Record, find_header
+from cmf_core.files.options import ReadOptions
+from cmf_core.files.rows import Origin, Rows
+from cmf_core.files.text import Text
+
+_DELIMITERS = ",\t;|"
+_SNIFFED_CHARACTERS = 1 << 13
+_LONGEST_CELL = 1 << 24
+_STAND_IN = "\x1f"  # for a delimiter that is not one ASCII character, which is all that the parsers take
+
+
+def read_delimited(text: Text, options: ReadOptions) -> Iterator[Rows]:
+    csv.field_size_limit(_LONGEST_CELL)
+    parser = _Parser(text, *_dialect(text, options))
+    parser.read_header(options)
+    yield tidy_grid(parser.as_rows([]), options.na)
+    for numbers, block in text.blocks():
+        yield tidy_grid(parser.parse(numbers, block), options.na)
+
+
+def _dialect(text: Text, options: ReadOptions) -> tuple[str, str]:
+    """The delimiter and the quoting."""
+    delimiter, quoting = options.delimiter, options.quoting
+    if stated := re.fullmatch(r'"?sep=(.)"?\s*', "".join(text.peek(1))):  # as Excel understands it
+        delimiter = delimiter or stated[1]
+        text.read_line()
+    sample = "".join(text.peek(FIRST_ROWS))[:_SNIFFED_CHARACTERS].replace("\0", "")
+    possible = [delimiter] if delimiter else [mark for mark in _DELIMITERS if mark in sample] or [","]
+    # The sniffer takes longer to load than a small file to fit, so it is asked only when there is a choice.
+    if delimiter or (possible in ([","], ["\t"]) and '\\"' not in sample):
+        return possible[0], quoting or "double"
+    found = import_extra("clevercsv", "files").Detector().detect(sample, delimiters=possible)
+    escaped = found is not None and found.escapechar == "\\" and '\\"' in sample
+    return (found and found.delimiter) or ",", quoting or ("backslash" if escaped else "double")
+
+
+class _Parser:
+    def __init__(self, text: Text, delimiter: str, quoting: str) -> None:
+        self._text, self._delimiter, self._quoting = text, delimiter, quoting
+        self._mark = delimiter if len(delimiter.encode()) == 1 else _STAND_IN
+        self._names: list[str] = []
+        self._header: list[str] | None = None
+        self._header_line = b""
+
+    def read_header(self, options: ReadOptions) -> None:
+        text, first = self._text, self._text.line
+        lines = text.peek(FIRST_ROWS)
+        records = list(self._records(lines, first, strict=False))
+        self._names, n_records = find_header(records, text.name, "line", options)
+        end = records[n_records][0] if n_records < len(records) else first + len(lines)
+        while text.line < end:
+            text.read_line()
+        if n_records and any(cell.strip() for cell in records[n_records - 1][1]):
+            number, self._header = records[n_records - 1]
+            self._header_line = lines[number - first].encode()
+
+    def parse(self, numbers: range, block: bytes) -> Rows:
+        table = self._parse_plain(block)
+        if table is not None and table.num_rows == len(numbers):
+            return Rows(table, [Origin(self._text.name, "line", numbers)], delimiter=self._delimiter)
+        lines = io.StringIO(block.decode()).readlines()
+        return self.as_rows(list(filter(self._is_event, self._records(lines, numbers.start, strict=True))))
+
+    def as_rows(self, records: list[Record]) -> Rows:
+        return replace(rows_of_records(records, self._names, self._text.name, "line"), delimiter=self._delimiter)
+
+    def _parse_plain(self, block: bytes) -> pa.Table | None:
+        if self._quoting == "backslash" and b"\\" in block:
+            return None
+        if self._mark != self._delimiter:
+            block = block.replace(self._delimiter.encode(), self._mark.encode())
+        quoted = self._quoting != "none" and b'"' in block
+        if quoted and not _has_plain_quotes(block, self._mark):
+            return None
+        positions = [str(position) for position in range(len(self._names))]
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(block),
+                pyarrow.csv.ReadOptions(column_names=positions, use_threads=False, block_size=len(block)),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self._mark, quote_char='"' if quoted else False, ignore_empty_lines=False
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(positions, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=False,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        return None if self._header and self._header_line in block else table.rename_columns(self._names)
+
+    def _records(self, lines: list[str], first: int, strict: bool) -> Iterator[Record]:
+        """The records that begin in these lines. When strict, the last one may run on into the file."""
+        source: Iterable[str] = itertools.chain(lines, iter(self._text.read_line, "")) if strict else lines
+        quoting: Any = csv.QUOTE_NONE if self._quoting == "none" else csv.QUOTE_MINIMAL
+        reader = csv.reader(
+            (line.removeprefix("\ufeff").replace(self._delimiter, self._mark) for line in source),
+            delimiter=self._mark,
+            quoting=quoting,
+            escapechar="\\" if self._quoting == "backslash" else None,
+            skipinitialspace=True,
+            strict=strict,
+        )
+        while reader.line_num < len(lines):
+            number = first + reader.line_num
+            try:
+                yield number, next(reader)
+            except csv.Error:
+                raise FileError(
+                    f"{self._text.name}, line {number}: a quoted cell is not closed, or has text after its quote; "
+                    'if quotes are plain text here, give --quoting none, or --quoting backslash for \\"'
+                ) from None
+
+    def _is_event(self, record: Record) -> bool:
+        number, cells = record
+        if cells == self._header:
+            warn(f"{self._text.name} repeats its header; the repeats are left out")
+            return False
+        if len(cells) == len(self._names):
+            return True
+        if not any(cell.strip() for cell in cells):
+            return False
+        expected = "the header has" if self._header else "--names gives"
+        raise FileError(
+            f"{self._text.name}, line {number}: {len(cells)} cell{'s' * (len(cells) != 1)} where {expected} "
+            f"{len(self._names)}, with {self._delimiter!r} between cells; mend the line, or see --delimiter and --skip"
+        )
+
+
+def _has_plain_quotes(block: bytes, mark: str) -> bool:
+    """Whether each cell that begins with a quote also ends with one, on the same line."""
+    delimiter = f"\\x{ord(mark):02x}"
+    cell = rf'"(?:[^"\n]|"")*"| *(?:[^" \n{delimiter}][^\n{delimiter}]*)?'
+    offsets = pa.py_buffer(np.array([0, len(block)], np.int64))
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(block)])
+    return bool(pc.match_substring_regex(whole, rf"\A(?:(?:{cell})[\n{delimiter}])*\z")[0].as_py())

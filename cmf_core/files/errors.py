@@ -1,0 +1,20 @@
+"""What is wrong with a file, or doubtful in it."""
+
+import warnings
+
+
+class FileError(ValueError):
+    """A file is malformed or ambiguous."""
+
+
+class FileWarning(UserWarning):
+    """A file is read in a way that its user may not expect."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, FileWarning, stacklevel=2)
+
+
+def abridged(value: object, most: int = 60) -> str:
+    text = repr(value)
+    return text if len(text) <= most else text[: most - 3] + "..."

@@ -1,0 +1,22 @@
+"""Regular expressions on columns of text."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cmf_core._types import Array, ArrowArray
+from cmf_core.tables.arrays import combined, is_valid, to_numpy
+
+_SAMPLED_ROWS = 10_000
+
+
+def matches(column: ArrowArray, pattern: str) -> Array:
+    """Whether each whole cell matches. A missing one does not."""
+    found = combined(pc.match_substring_regex(column, f"^(?:{pattern})$"))
+    return np.asarray((to_numpy(found.cast(pa.uint8()), np.uint8) == 1) & is_valid(found))
+
+
+def mostly_match(column: ArrowArray, pattern: str) -> bool:
+    """Whether most of the distinct texts near the top do, so that a common "n/a" counts once."""
+    sample = pc.unique(column.drop_null().slice(0, _SAMPLED_ROWS))
+    return 2 * int(matches(sample, pattern).sum()) > len(sample)

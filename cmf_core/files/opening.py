@@ -1,0 +1,82 @@
+"""From the names that a user gives to streams of bytes: patterns, standard input and compression."""
+
+import bz2
+import glob
+import gzip
+import lzma
+import os
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import IO, Any
+
+import pyarrow as pa
+
+STANDARD_INPUT = "-"
+
+
+def _only_member(stream: IO[bytes]) -> IO[bytes]:
+    archive = zipfile.ZipFile(stream)
+    members = [info for info in archive.infolist() if not info.is_dir() and not info.filename.startswith("__MACOSX/")]
+    if len(members) != 1:
+        raise zipfile.BadZipFile(f"it holds {len(members)} files; unpack it, and name the one to read")
+    return archive.open(members[0])
+
+
+_DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
+    "gz": gzip.open,
+    "bz2": bz2.open,
+    "xz": lzma.open,
+    "zst": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+    "lz4": lambda stream: pa.CompressedInputStream(stream, "lz4"),
+    "zip": _only_member,
+}
+_DAMAGE = (EOFError, OSError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
+
+
+def expand(patterns: Sequence[str]) -> list[str]:
+    """The files that names and patterns stand for. A name that exists is never a pattern."""
+    paths = []
+    for pattern in patterns:
+        if os.path.isdir(pattern):
+            raise FileError(f"{pattern} is a folder; name its files, as in '{os.path.join(pattern, '*.parquet')}'")
+        if pattern == STANDARD_INPUT or os.path.exists(pattern):
+            paths.append(pattern)
+        elif matches := sorted(filter(os.path.isfile, glob.glob(os.path.expanduser(pattern), recursive=True))):
+            paths += matches
+        else:
+            raise FileError(f"{pattern}: no such file")
+    return paths
+
+
+def display_name(path: str) -> str:
+    return "standard input" if path == STANDARD_INPUT else path
+
+
+def endings(path: str, stated: str | None = None) -> tuple[str, str | None]:
+    """The format's ending and the compression's: ("csv", "gz") for events.csv.gz."""
+    parts = (stated.split(".") if stated else os.path.basename(path).split(".")[1:]) or [""]
+    *earlier, last = (part.lower() for part in parts)
+    return (earlier[-1] if earlier else "", last) if last in _DECOMPRESSORS else (last, None)
+
+
+@contextmanager
+def open_bytes(path: str, compression: str | None, rewindable: bool) -> Iterator[IO[bytes]]:
+    """A file's content. Whatever the libraries make of damage to it, while it is open, becomes a FileError."""
+    with ExitStack() as stack:
+        stream = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(open(path, "rb"))
+        try:
+            if compression:
+                stream = stack.enter_context(_DECOMPRESSORS[compression](stream))
+            if rewindable and (compression or not stream.seekable()):
+                copy = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(stream, copy)
+                copy.seek(0)
+                stream = copy
+            yield stream
+        except _DAMAGE as error:
+            raise FileError(f"cannot read {display_name(path)}: {error}") from None

@@ -1,0 +1,16 @@
+"""What a user may say about a file that it cannot say itself."""
+
+from typing import NamedTuple
+
+
+class ReadOptions(NamedTuple):
+    format: str | None = None  # stands in for the file name's ending, as "csv" or "jsonl.gz"
+    encoding: str | None = None
+    delimiter: str | None = None
+    quoting: str | None = None  # "double", "backslash" or "none"
+    skip: int | None = None  # lines above the header
+    names: tuple[str, ...] | None = None
+    na: tuple[str, ...] = ()  # texts that mean a missing value, besides the empty one
+    decimal: str | None = None
+    date_format: str | None = None
+    sheet: str | None = None

@@ -1,0 +1,135 @@
+"""One table from one or many files of any format, whole or in batches."""
+
+import os
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pyarrow as pa
+
+from cmf_core.files.delimited import read_delimited
+from cmf_core.files.errors import FileError, warn
+from cmf_core.files.header import respell
+from cmf_core.files.json_lines import read_json_lines
+from cmf_core.files.opening import display_name, endings, expand, open_bytes
+from cmf_core.files.options import ReadOptions
+from cmf_core.files.rows import Rows, concatenate
+from cmf_core.files.text import Text
+from cmf_core.files.workbook import read_workbook
+from cmf_core.tables.numbering import is_text
+from cmf_core.tables.table import list_names
+
+BATCH_ROWS = 1 << 20
+BATCH_BYTES = 1 << 26
+
+_PARQUET = ("parquet", "pq", "parq")
+_WORKBOOKS = ("xlsx", "xlsm")
+_JSON_LINES = ("jsonl", "ndjson", "json")
+_OTHER_SPREADSHEETS = ("xls", "xlsb", "ods", "numbers")
+_TOTALS = ("total", "totals", "grand total", "sum")
+
+
+def read_whole(patterns: Sequence[str], options: ReadOptions, spellings: Sequence[str] = ()) -> Rows:
+    return concatenate(list(_read_files(expand(patterns), options, spellings)))
+
+
+def read_batches(
+    patterns: Sequence[str], options: ReadOptions, spellings: Sequence[str] = (), most_rows: int | None = None
+) -> Generator[Rows, None, None]:
+    """At least one batch, which is empty only if the files have no rows. Close it if you leave it early.
+
+    A column takes the one of `spellings` that matches its name but for case and spacing.
+    """
+    paths = expand(patterns)
+    with closing(_read_files(paths, options, spellings)) as parts:
+        batches = _regrouped(parts, most_rows or BATCH_ROWS)
+        if not all(map(os.path.isfile, paths)):
+            yield from batches  # a thread that waits on a pipe could not be called back
+            return
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(next, batches, None)
+            while (batch := coming.result()) is not None:
+                coming = reader.submit(next, batches, None)
+                yield batch
+
+
+def _read_files(paths: list[str], options: ReadOptions, spellings: Sequence[str]) -> Generator[Rows, None, None]:
+    first: Rows | None = None
+    for path in paths:
+        last = None
+        for rows in _read_file(path, options):
+            known = spellings if first is None else first.table.column_names
+            rows = rows.with_table(rows.table.rename_columns(respell(rows.table.column_names, known)))
+            first = rows.slice(0, 0) if first is None else first
+            last = rows if len(rows) else last
+            yield _conformed(rows, first)
+        if last is not None and not last.typed:
+            _warn_of_totals(last)
+
+
+def _read_file(path: str, options: ReadOptions) -> Iterator[Rows]:
+    name, (ending, compression) = display_name(path), endings(path, options.format)
+    if ending in _OTHER_SPREADSHEETS:
+        raise FileError(f"{name}: .{ending} files cannot be read; save it as .xlsx or .csv, or give --format")
+    with open_bytes(path, compression, rewindable=ending in _PARQUET + _WORKBOOKS) as stream:
+        if ending in _PARQUET:
+            from cmf_core.files.parquet import read_parquet
+
+            yield from read_parquet(stream, name, options)
+        elif ending in _WORKBOOKS:
+            yield from read_workbook(stream, name, options)
+        else:
+            text = Text(stream, name, options.encoding)
+            for _ in range(options.skip or 0):
+                if not text.read_line():
+                    break
+            is_json = ending in _JSON_LINES or (ending != "csv" and "".join(text.peek(1)).startswith(('{"', '{ "')))
+            yield from (read_json_lines if is_json else read_delimited)(text, options)
+
+
+def _conformed(rows: Rows, first: Rows) -> Rows:
+    """The rows with the first file's columns, in its order and types."""
+    schema = first.table.schema
+    if rows.table.schema == schema:
+        return rows
+    if set(rows.table.column_names) != set(schema.names):
+        raise FileError(
+            f"{rows.file} has the columns {list_names(rows.table.column_names)}, "
+            f"but {first.file} has {list_names(schema.names)}"
+        )
+    columns = []
+    for field in schema:
+        column = rows.table[field.name]
+        # Text is never cast to numbers, which would make one label of 007 and 7.
+        try:
+            if is_text(column.type) and not (is_text(field.type) or pa.types.is_dictionary(field.type)):
+                raise TypeError
+            columns.append(column.cast(field.type))
+        except (pa.ArrowException, TypeError):
+            raise FileError(
+                f"{rows.file}: column {field.name!r} has the type {column.type}, but {field.type} in {first.file}"
+            ) from None
+    return rows.with_table(pa.table(columns, schema=schema))
+
+
+def _warn_of_totals(rows: Rows) -> None:
+    cells = [column[-1].as_py() for column in rows.table.columns]
+    if None in cells and str(next(filter(None, cells), "")).lower().rstrip(":") in _TOTALS:
+        warn(f"{rows.place(len(rows) - 1)} looks like a row of totals, but is read as an event; if it is, delete it")
+
+
+def _regrouped(parts: Iterable[Rows], most_rows: int) -> Iterator[Rows]:
+    """Batches large enough to be worth a model's call."""
+    held: list[Rows] = []
+    n_rows = n_bytes = n_batches = 0
+    for part in parts:
+        held.append(part)
+        n_rows, n_bytes = n_rows + len(part), n_bytes + part.table.get_total_buffer_size()
+        if n_rows and (n_rows >= most_rows or n_bytes >= BATCH_BYTES):
+            joined, step = concatenate(held), min(n_rows, most_rows)
+            end = n_rows - n_rows % step
+            yield from (joined.slice(start, start + step) for start in range(0, end, step))
+            held = [joined.slice(end, n_rows)] if end < n_rows else []
+            n_rows, n_bytes, n_batches = n_rows - end, 0, n_batches + 1
+    if n_rows or not n_batches:
+        yield concatenate(held)

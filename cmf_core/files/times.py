@@ -1,0 +1,78 @@
+"""Dates and times written as text."""
+
+import bisect
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cmf_core._types import ArrowArray
+from cmf_core.files.errors import FileError
+from cmf_core.files.matching import matches, mostly_match
+from cmf_core.files.rows import Rows
+from cmf_core.tables.arrays import combined, is_valid
+
+_DATES = (
+    *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d"),
+    *("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y"),
+)
+_CLOCKS = (" %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S UTC")
+_ANY_DATE = (
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+    r"|\d\d?[ -][A-Za-z]{3,9}[ -]\d{4}|[A-Za-z]{3,9} \d\d?,? \d{4})(?:[T ]\d\d?:\d\d.*)?"
+)
+_ISO_TYPES = [pa.timestamp(unit, zone) for zone in (None, "UTC") for unit in ("us", "ns")]
+
+
+class NotATimeError(FileError):
+    """A cell is not a time in any known form."""
+
+
+def look_like_times(column: ArrowArray, date_format: str | None) -> bool:
+    if date_format and _parse(column.drop_null().slice(0, 1), date_format).drop_null():
+        return True
+    return mostly_match(column, _ANY_DATE)
+
+
+def read_times(
+    rows: Rows, name: str, date_format: str | None, habit: str | None, remedy: str
+) -> tuple[ArrowArray, str | None]:
+    """A column of text as timestamps, and its format, unless ISO 8601. `habit` decides where two would do."""
+    column = rows.table[name]
+    if (times := _from_iso(column)) is not None:
+        return times, habit
+    distinct = pc.unique(column).drop_null()  # in the order of their rows
+    first = distinct.slice(0, 1)
+    # strptime would take a year of two digits for one in the first century.
+    formats = [date_format] if date_format else _DATES if matches(first, r".*\d{4}.*")[0] else ()
+    readings = {form: _parse(distinct, form) for form in formats if not _parse(first, form).null_count}
+    complete = {form: times for form, times in readings.items() if not times.null_count}
+    if not complete:
+        n_iso = bisect.bisect(range(len(distinct)), False, key=lambda i: _from_iso(distinct[: i + 1]) is None)
+        stray = max([n_iso, *(int(is_valid(times).argmin()) for times in readings.values())])
+        row = pc.index(column, distinct[stray]).as_py()
+        raise NotATimeError(*rows.cell_error(name, row, f"which is not a time in a known form; {remedy}").args)
+    chosen = habit if habit in complete else next(iter(complete))
+    if habit not in complete and (rival := next((f for f in complete if complete[f] != complete[chosen]), None)):
+        differs = pc.not_equal(complete[chosen], complete[rival])
+        row = pc.index(column, distinct.filter(differs)[0]).as_py()
+        cause = f"in which the day or the month may be first; give --date-format {chosen} or --date-format {rival}"
+        raise rows.cell_error(name, row, cause)
+    return complete[chosen].take(pc.index_in(column, distinct)), chosen
+
+
+def _from_iso(column: ArrowArray) -> ArrowArray | None:
+    for kind in _ISO_TYPES:
+        try:
+            return column.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def _parse(texts: ArrowArray, date_format: str) -> ArrowArray:
+    """Null where a text is not such a date, with or without a time of day."""
+    times = pc.strptime(texts, date_format, "s", error_is_null=True)
+    for clock in _CLOCKS:
+        if times.null_count and "%z" not in date_format:
+            times = pc.coalesce(times, pc.strptime(texts, date_format + clock, "s", error_is_null=True))
+    return combined(times)

@@ -1,0 +1,101 @@
+"""Results, a batch at a time: to a file that appears only when complete, or to standard output."""
+
+import gzip
+import sys
+import unicodedata
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import Any
+
+import pyarrow as pa
+
+from cmf_core._atomic import replacing
+from cmf_core.files.csv_text import as_text, csv_lines, text_column
+from cmf_core.files.errors import FileError
+from cmf_core.files.opening import endings
+
+_UNWRITTEN = ("xlsx", "xlsm", "xls", "ods", "json", "jsonl", "ndjson")
+_PIECE_ROWS = 1 << 16
+
+
+def write_tables(tables: Iterable[pa.Table], path: str | None, raw: bool) -> None:
+    """Write one or more tables of the same columns. Without a path, a terminal gets them aligned, and a pipe as CSV."""
+    if path is None or path == "-":
+        if sys.stdout.isatty():
+            _print_aligned(tables)
+        else:
+            _write_csv(tables, sys.stdout.buffer, ",", raw)
+        return
+    ending, compression = output_format(path)
+    with ExitStack() as stack:
+        file: Any = stack.enter_context(replacing(path))
+        if compression:
+            file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
+        if ending in ("parquet", "pq", "parq"):
+            _write_parquet(tables, file)
+        else:
+            _write_csv(tables, file, "\t" if ending == "tsv" else ",", raw)
+
+
+def output_format(path: str) -> tuple[str, str | None]:
+    ending, compression = endings(path)
+    if ending in _UNWRITTEN or compression not in (None, "gz"):
+        raise FileError(f"cannot write {path}: results go to .csv, .tsv, .csv.gz or .parquet")
+    return ending, compression
+
+
+def _write_csv(tables: Iterable[pa.Table], file: Any, delimiter: str, raw: bool) -> None:
+    for number, table in enumerate(tables):
+        if number == 0:
+            file.write(csv_lines([text_column(name) for name in table.column_names], delimiter, raw))
+        for batch in table.to_batches(_PIECE_ROWS):
+            if len(batch):
+                file.write(csv_lines(batch.columns, delimiter, raw))
+        file.flush()
+
+
+def _write_parquet(tables: Iterable[pa.Table], file: Any) -> None:
+    import pyarrow.parquet as pq
+
+    with ExitStack() as stack:
+        writer = None
+        for table in tables:
+            writer = writer or stack.enter_context(pq.ParquetWriter(file, table.schema))
+            writer.write_table(table)
+
+
+def _print_aligned(tables: Iterable[pa.Table]) -> None:
+    widths: list[int] = []
+    for table in tables:
+        numeric = [pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in table.schema.types]
+        for start in range(0, max(len(table), 1), _PIECE_ROWS):
+            columns = [_shown(column) for column in table.slice(start, _PIECE_ROWS).columns]
+            if not widths:
+                columns = [[_printable(name), *cells] for name, cells in zip(table.column_names, columns, strict=True)]
+                widths = [max(map(_width, cells)) for cells in columns]
+            for row in zip(*columns, strict=True):
+                print("  ".join(map(_padded, row, widths, numeric)).rstrip())
+
+
+def _shown(column: pa.ChunkedArray) -> list[str]:
+    if pa.types.is_floating(column.type):
+        return ["" if value is None or value != value else _rounded(value) for value in column.to_pylist()]
+    return [_printable(text or "") for text in as_text(column).to_pylist()]
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e15 else f"{value:.2e}"
+
+
+def _printable(text: str) -> str:
+    """With escapes for control characters, which a terminal would obey."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def _padded(text: str, width: int, right: bool) -> str:
+    padding = " " * (width - _width(text))
+    return padding + text if right else text + padding
