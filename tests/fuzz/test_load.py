@@ -1,0 +1,122 @@
+"""A changed model file is refused, or gives a model that can be used without a crash."""
+
+import contextlib
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from models import LATER, MAKERS, learn_more, scores_of
+
+import cmf_core
+from cmf_core.base.files import ModelFileError, read_document, write_document
+
+NUMBERS = [-(2**63), -(2**31), -1, 0, 1, 2, 3, 255, 1000, 2**31 - 1, 2**31, 2**63 - 1]
+JUNK = [None, True, "", "user", "item", "number", "time", "\ud800", 0.5, -1e308, 2**64, [], [[]], {}, np.zeros(0)]
+EVENTS = LATER[:20]
+
+
+def pick(rng, options):
+    return options[rng.integers(len(options))]
+
+
+def places(container):
+    """Each (container, key) of a document, at any depth."""
+    for key, value in container.items() if isinstance(container, dict) else enumerate(container):
+        yield container, key
+        if isinstance(value, dict | list):
+            yield from places(value)
+
+
+def mutate_array(rng, array):
+    array, axis = np.atleast_1d(array).copy(), rng.integers(max(array.ndim, 1))
+    match rng.integers(10):
+        case 0:
+            return np.delete(array, slice(pick(rng, [1, None])), axis)
+        case 1:
+            return np.repeat(array, 2, axis)
+        case 2:
+            return pick(rng, [array.T, array[None], array.astype(pick(rng, ["?", "u1", "i4", "i8", "f4", "f8"]))])
+        case 3:
+            return rng.permutation(array)
+    extremes = [np.nan, np.inf, 1e308, -1e308, 1e38, 1e-320, 0, -1] if array.dtype.kind == "f" else NUMBERS
+    if array.size:
+        # Values near those that are there get past more checks than extremes do.
+        value = pick(rng, [pick(rng, extremes), pick(rng, array.ravel()), array.max() + 1])
+        array.flat[pick(rng, [0, -1, rng.integers(array.size), slice(None)])] = np.array(value).astype(array.dtype)
+    return array
+
+
+def mutate(rng, document):
+    everywhere = list(places(document))
+    arrays = [(container, key) for container, key in everywhere if isinstance(container[key], np.ndarray)]
+    container, key = pick(rng, pick(rng, [everywhere, arrays or everywhere]))
+    value, chance = container[key], rng.random()
+    if chance < 0.05:
+        del container[key]
+    elif chance < 0.15:  # as a rule, the same field of another mode
+        container[key] = copy.deepcopy(pick(rng, [other[k] for other, k in everywhere if k == key]))
+    elif chance > 0.25 and isinstance(value, np.ndarray):
+        container[key] = mutate_array(rng, value)
+    elif chance > 0.25 and isinstance(value, int | float):
+        container[key] = type(value)(pick(rng, [value - 1, value + 1, not value, pick(rng, NUMBERS)]))
+    elif chance > 0.25 and isinstance(value, list):
+        container[key] = pick(rng, [value[1:], value[::-1], value + copy.deepcopy(value[-1:])])
+    else:
+        container[key] = copy.deepcopy(pick(rng, JUNK))
+
+
+def load_and_use(path):
+    try:
+        model = cmf_core.load(path)
+    except ModelFileError:
+        return
+    uses = [
+        lambda: scores_of(model, EVENTS),
+        lambda: scores_of(model, EVENTS[:1]),
+        lambda: model.recommend(EVENTS[["user"]], "item", exclude=EVENTS[["user", "item"]]),
+        lambda: (model.labels_, model.roles_, repr(model)),
+        lambda: hasattr(model, "explain") and model.explain(EVENTS),
+        lambda: hasattr(model, "similar") and model.similar([1, 2]),
+        lambda: hasattr(model, "reduce") and model.reduce({"user": 2}),
+        lambda: hasattr(model, "merge") and model.merge(model),
+        lambda: pickle.loads(pickle.dumps(model)),
+        lambda: scores_of(learn_more(model, EVENTS), EVENTS),
+    ]
+    for use in uses:
+        # A sound model may still not suit these events. Any other error shows a part that `load` let through.
+        with contextlib.suppress(TypeError, ValueError):
+            use()
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_changed_documents_with_a_right_checksum(kind, fuzz, tmp_path):
+    path = tmp_path / "model"
+    MAKERS[kind]().save(path)
+    with path.open("rb") as file:
+        original = read_document(file)
+
+    def case(rng):
+        document = copy.deepcopy(original)
+        for _ in range(pick(rng, [1, 1, 2])):
+            mutate(rng, document)
+        write_document(path, document)
+        load_and_use(path)
+
+    fuzz(case, 100)
+
+
+def test_changed_bytes(fuzz, tmp_path):
+    path = tmp_path / "model"
+    MAKERS["reduced"]().save(path)
+    original = path.read_bytes()
+
+    def case(rng):
+        data = bytearray(original)
+        for _ in range(pick(rng, [1, 1, 5])):
+            at, source, size = *rng.integers(len(data), size=2), pick(rng, [1, 2, 4, 8, 100])
+            data[at : at + size] = pick(rng, [b"", rng.bytes(size), b"\xff" * size, bytes(size), data[source:][:size]])
+        path.write_bytes(data)
+        load_and_use(path)
+
+    fuzz(case, 200)
