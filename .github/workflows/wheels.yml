@@ -1,0 +1,65 @@
+name: Wheels
+
+on:
+  push:
+    tags: ["v*"]
+  workflow_dispatch: # builds and tests, and publishes nothing
+
+permissions:
+  contents: read
+
+jobs:
+  ci:
+    uses: ./.github/workflows/ci.yml
+
+  sdist:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - run: pipx run build --sdist
+      - name: Check that the tag is the version
+        if: github.ref_type == 'tag'
+        run: test -f "dist/cmf_core-${GITHUB_REF_NAME#v}.tar.gz"
+      - uses: actions/upload-artifact@v6
+        with:
+          name: dist-source
+          path: dist/*.tar.gz
+
+  wheels:
+    needs: sdist
+    runs-on: ${{ matrix.os }}
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel, windows-2025]
+    steps:
+      - uses: actions/download-artifact@v6
+        with:
+          name: dist-source
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: python -m pip install "cibuildwheel~=4.4"
+      - run: python -m cibuildwheel --output-dir dist cmf_core-*.tar.gz
+        shell: bash
+      - uses: actions/upload-artifact@v6
+        with:
+          name: dist-${{ matrix.os }}
+          path: dist/*.whl
+
+  publish:
+    if: github.event_name == 'push'
+    needs: [ci, wheels]
+    runs-on: ubuntu-24.04
+    environment: pypi
+    permissions:
+      id-token: write # trusted publishing
+    steps:
+      - uses: actions/download-artifact@v6
+        with:
+          pattern: dist-*
+          path: dist
+          merge-multiple: true
+      - uses: pypa/gh-action-pypi-publish@release/v1
