@@ -23,6 +23,7 @@ from cmf_core.tables.table import as_table, list_names, naming
 from cmf_core.tables.text import TEXT, has_fractions
 
 _IF_MISSING = "if that means a missing value, give it with --na"
+_EARLIEST_LIKELY = 1e8  # of times in seconds
 
 
 @dataclass
@@ -41,10 +42,18 @@ class Converter:
         if not holds_text(column):
             return column
         rows = _with_plain_text(rows, name)
-        seconds = look_numeric(rows.table[name], self.options.decimal) and not self.options.date_format
-        if role == "number" or seconds:
+        if role == "number":
             return self._numbers(rows, name, _IF_MISSING)
-        return self._times(rows, name, f"give its form with --date-format, or, {_IF_MISSING}")
+        column, date_format = rows.table[name], self._date_format(name)
+        if look_like_times(column, date_format) or not look_numeric(column, self.options.decimal):
+            return self._times(rows, name, f"give its form with --date-format, or, {_IF_MISSING}")
+        seconds = self._numbers(rows, name, _IF_MISSING)
+        if (pc.max(seconds).as_py() or 0) < _EARLIEST_LIKELY:
+            warn(
+                f"{rows.file}: as seconds since 1970, all of column {name!r} is before 1974; for dates such as "
+                "20240131 give --date-format %Y%m%d, and format a spreadsheet's day numbers as dates"
+            )
+        return seconds
 
     def suggest(self, rows: Rows, name: str) -> tuple[str, ArrowArray]:
         """The role that a column's values suggest, and the column in that role."""
@@ -79,6 +88,10 @@ class Converter:
         if not np.isfinite(numbers).all():
             raise rows.cell_error(name, int(np.isfinite(numbers).argmin()), f"but needs a finite number; {remedy}")
         return numbers
+
+    def _date_format(self, name: str) -> str | None:
+        habit = self.habits.get(name, "")
+        return self.options.date_format or (habit if "%" in habit else None)
 
     def _numbers(self, rows: Rows, name: str, remedy: str) -> ArrowArray:
         numbers, mark = read_numbers(rows, name, self.options.decimal, self.habits.get(name), remedy)

@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
     training = Training(arguments, by=[arguments.by] if arguments.by else [])
     if arguments.split == "time" and arguments.by:
         training.given_roles.setdefault(arguments.by, "time")
-    rows = read_whole(arguments.files, training.options, training.spellings)
+    rows = read_whole(arguments.files, training.options)
     events, kind = training.features(rows), None
     if arguments.target is not None:
         kind, target = training.target(rows)

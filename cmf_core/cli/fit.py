@@ -83,7 +83,7 @@ def _fit_stream(arguments: argparse.Namespace, training: "Training") -> Any:
     from cmf_core.files.source import read_batches
 
     model = None
-    batches = read_batches(arguments.files, training.options, training.spellings)
+    batches = read_batches(arguments.files, training.options)
     with closing(batches), progress_bar(None, None, "fitting", "events") as advance:
         for rows in batches:
             events, weights = training.features(rows), training.weights(rows)
@@ -120,7 +120,7 @@ def _fit_whole(arguments: argparse.Namespace, training: "Training", attributes: 
     import cmf_core
     from cmf_core.files.source import read_whole
 
-    rows = read_whole(arguments.files, training.options, training.spellings)
+    rows = read_whole(arguments.files, training.options)
     events, weights = training.features(rows), training.weights(rows)
     settings = {
         "attributes": attributes or "auto",

@@ -71,7 +71,7 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def read_options(arguments: argparse.Namespace) -> ReadOptions:
-    options = ReadOptions(*(getattr(arguments, name) for name in ReadOptions._fields))
+    options = ReadOptions(**{name: value for name, value in vars(arguments).items() if name in ReadOptions._fields})
     if options.names and len(set(options.names)) < len(options.names):
         raise UsageError("--names holds a name twice")
     return options._replace(na=tuple(options.na))

@@ -55,7 +55,7 @@ def _scores(saved: "SavedModel", rows: "Rows", position: int | None) -> dict[str
     import numpy as np
 
     from cmf_core.cli.saved import class_texts
-    from cmf_core.files.csv_text import text_column
+    from cmf_core.files.cells import text_column
     from cmf_core.tables.arrays import to_arrow
 
     model, events = saved.model, saved.table(rows, saved.roles)
@@ -66,5 +66,5 @@ def _scores(saved: "SavedModel", rows: "Rows", position: int | None) -> dict[str
     probabilities = model.predict_proba(events) if len(rows) else np.empty((0, n_classes))
     if position is not None or n_classes <= 2:
         return {"score": to_arrow(probabilities[:, -1 if position is None else position])}
-    likeliest = text_column(*class_texts(model)).take(to_arrow(probabilities.argmax(axis=1)))
+    likeliest = text_column(class_texts(model)).take(to_arrow(probabilities.argmax(axis=1)))
     return {"prediction": likeliest, "score": to_arrow(probabilities.max(axis=1))}

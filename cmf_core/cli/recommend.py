@@ -46,8 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     others = filter(None, [arguments.model, arguments.exclude, arguments.candidates])
     options.check_output(arguments.output, [*arguments.files, *others])
-    saved = SavedModel(arguments)
-    saved.unused += [*arguments.ignore, *(arguments.exclude_on or ())]
+    saved = SavedModel(arguments, arguments.ignore)
     with closing(saved.batches(arguments.files, "recommending", max(_RESULT_ROWS // arguments.k, 1))) as batches:
         write_tables(_lists(saved, batches, arguments), arguments.output, arguments.raw)
 
@@ -62,18 +61,18 @@ def _lists(saved: "SavedModel", batches: Iterator["Rows"], arguments: argparse.N
     from cmf_core.files.source import read_whole
     from cmf_core.tables.arrays import combined, to_arrow, to_numpy
 
-    mode, spellings = _ranked_column(saved, arguments.mode), [*saved.roles, *saved.unused]
+    mode, spellings = _ranked_column(saved, arguments.mode), saved.options.expected
     ignored = respell(arguments.ignore, spellings)
     settings: dict[str, Any] = {"mode": saved.names[mode], "k": arguments.k}
     if (position := saved.class_position(arguments.target_class)) is not None:
         settings["target_class"] = saved.model.classes_[position]
     if arguments.candidates is not None:
-        candidates = read_whole([arguments.candidates], saved.options, spellings)
+        candidates = read_whole([arguments.candidates], saved.options)
         require_columns(candidates, [mode], "--candidates needs")
         settings["candidates"] = saved.table(candidates, _known_columns(saved, candidates, ignored))
     keys: list[str] = []
     if arguments.exclude is not None:
-        events = read_whole([arguments.exclude], saved.options, spellings)
+        events = read_whole([arguments.exclude], saved.options)
         keys = _exclusion_keys(events, respell(arguments.exclude_on or (), spellings), mode, saved)
         settings["exclude"] = saved.table(events, [*keys, mode])
         settings["exclude_on"] = settings["exclude"].names

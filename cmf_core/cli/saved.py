@@ -25,14 +25,14 @@ from cmf_core.tables.text import canonical_texts, parse_kind
 
 
 class SavedModel:
-    def __init__(self, arguments: argparse.Namespace) -> None:
+    def __init__(self, arguments: argparse.Namespace, ignored: Iterable[str] = ()) -> None:
         self.model = load(arguments.model).set_params(n_threads=arguments.threads, progress=False)
         notes = self.model.metadata.get("command_line", {})
-        self.options = read_options(arguments)
         # A file's column names are text, and those of a model fitted on an array are numbers.
         self.names: dict[str, Name] = {str(name): name for name in self.model.roles_}
         self.roles = {str(name): role for name, role in self.model.roles_.items() if role != "ignore"}
         self.unused: list[str] = [*notes.get("unused", ()), *(name for name in self.names if name not in self.roles)]
+        self.options = read_options(arguments)._replace(expected=(*self.roles, *self.unused, *ignored))
         separators = notes.get("multi", {}) | {self.column(name, "--multi"): mark for name, mark in arguments.multi}
         self._converter = Converter(self.options, separators, dict(notes.get("habits", {})))
         encoder = self.model._fitted.encoder
@@ -65,7 +65,7 @@ class SavedModel:
         return classes.index(text)
 
     def batches(self, files: list[str], title: str, most_rows: int | None = None) -> Generator[Rows, None, None]:
-        batches = read_batches(files, self.options, [*self.roles, *self.unused], most_rows)
+        batches = read_batches(files, self.options, most_rows)
         with closing(batches), progress_bar(None, None, title, "rows") as advance:
             for rows in batches:
                 yield rows

@@ -16,6 +16,8 @@ from cmf_core.files.rows import Rows
 from cmf_core.tables.arrays import combined, is_valid, to_arrow
 from cmf_core.tables.text import TEXT, restore_type
 
+_NUMERIC_TYPES = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+
 
 class Training:
     """The first batch settles the columns and their roles for all later ones."""
@@ -23,8 +25,6 @@ class Training:
     def __init__(self, arguments: argparse.Namespace, **named_by: list[str]) -> None:
         """`named_by` holds the columns that a command's own options name."""
         self._arguments = arguments
-        self.options = read_options(arguments)
-        self.converter = Converter(self.options, dict(arguments.multi))
         self.given_roles: dict[str, str] = dict(arguments.role)
         self.roles: dict[str, str] = {}
         self._unused: list[str] = []
@@ -32,17 +32,16 @@ class Training:
             **{option: [name] for option in ("target", "mode", "weight") if (name := getattr(arguments, option))},
             "columns": list(arguments.columns or ()),
             "role": list(self.given_roles),
-            "multi": list(self.converter.separators),
+            "multi": list(dict(arguments.multi)),
             **named_by,
         }
+        expected = tuple(name for names in self._named_by.values() for name in names)
+        self.options = read_options(arguments)._replace(expected=expected)
+        self.converter = Converter(self.options, dict(arguments.multi))
         if arguments.weight is not None and arguments.weight in (arguments.target, arguments.mode):
             raise UsageError(f"{arguments.weight!r} cannot be both the --weight and what is predicted")
         if self.given_roles.get(arguments.mode, "label") != "label":
             raise UsageError(f"--mode ranks labels, so {arguments.mode!r} cannot have another --role")
-
-    @property
-    def spellings(self) -> list[str]:
-        return [name for names in self._named_by.values() for name in names]
 
     def features(self, rows: Rows) -> pa.Table:
         if self.roles:
@@ -111,6 +110,3 @@ class Training:
             raise UsageError(f"no column of {rows.file} is left to learn from")
         self._unused = [name for name in present if name not in chosen]
         return chosen
-
-
-_NUMERIC_TYPES = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)

@@ -11,6 +11,7 @@ from cmf_core.files.errors import FileError, abridged, warn
 from cmf_core.files.header import Record
 from cmf_core.files.rows import Origin, Rows
 from cmf_core.tables.arrays import chunks_of, combined, is_valid
+from cmf_core.tables.text import TEXT
 
 _PADDING = " \t\n\0\u00a0\u3000"
 
@@ -32,17 +33,27 @@ def without(column: ArrowArray, missing: Sequence[str]) -> ArrowArray:
     """Null for each of these texts."""
     if not missing:
         return column
-    return pc.if_else(pc.is_in(column, pa.array(missing, column.type)), pa.scalar(None, column.type), column)
+    return pc.if_else(pc.is_in(column, text_column(missing).cast(column.type)), pa.nulls(1, column.type)[0], column)
 
 
-def text_array(cells: Sequence[str | None]) -> ArrowArray:
-    return pa.array([cell or None for cell in cells], pa.string())
+def text_column(texts: Sequence[str], empty_is_null: bool = False) -> ArrowArray:
+    """Built from buffers, as `pa.array` imports pandas, which takes longer than most commands."""
+    data = list(map(str.encode, texts))
+    lengths = np.fromiter(map(len, data), np.int64, len(data))
+    validity = pa.py_buffer(np.packbits(lengths > 0, bitorder="little")) if empty_is_null else None
+    offsets = np.concatenate([[0], np.cumsum(lengths)])
+    return pa.Array.from_buffers(TEXT, len(data), [validity, pa.py_buffer(offsets), pa.py_buffer(b"".join(data))])
+
+
+def text_cells(texts: Sequence[str]) -> ArrowArray:
+    """As Arrow's CSV parser gives them."""
+    return text_column(texts, empty_is_null=True).cast(pa.string())
 
 
 def rows_of_records(records: Sequence[Record], names: Sequence[str], file: str, unit: str) -> Rows:
     """For records that have a cell for each name."""
     columns = list(zip(*(cells for _, cells in records), strict=True)) or [()] * len(names)
-    table = pa.table([text_array(column) for column in columns], names=list(names))
+    table = pa.table([text_cells(column) for column in columns], names=list(names))
     return Rows(table, [Origin(file, unit, np.array([number for number, _ in records], np.int64))])
 
 

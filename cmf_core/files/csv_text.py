@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cmf_core._types import ArrowArray
+from cmf_core.files.cells import text_column
 from cmf_core.files.matching import matches
 from cmf_core.tables.arrays import combined, to_arrow
 from cmf_core.tables.cells import is_list
@@ -61,12 +62,5 @@ def _cells(column: ArrowArray, delimiter: str, raw: bool) -> ArrowArray:
     return cells
 
 
-def text_column(*texts: str) -> ArrowArray:
-    """Built from buffers, as `pa.array` would import pandas."""
-    data = [text.encode() for text in texts]
-    offsets = np.cumsum([0, *map(len, data)], dtype=np.int64)
-    return pa.Array.from_buffers(TEXT, len(data), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(data))])
-
-
 def _text(text: str) -> pa.Scalar:
-    return text_column(text)[0]
+    return text_column([text])[0]

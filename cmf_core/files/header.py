@@ -30,8 +30,7 @@ def find_header(records: Sequence[Record], file: str, unit: str, options: ReadOp
         raise FileError(f"{file} is empty" + (f" after --skip {options.skip}" if options.skip else ""))
     first = next(i for i, count in enumerate(filled) if count)
     if options.names:
-        repeated = len({folded(cell) for cell in records[first][1]} & set(map(folded, options.names)))
-        if 2 * repeated < filled[first]:
+        if not _names_columns(records[first][1], options.names, options.expected):
             return Header(list(options.names), first)
     elif options.skip is None:
         # A title, unlike a header, fills at most half as many cells as the rows under it.
@@ -54,6 +53,12 @@ def find_header(records: Sequence[Record], file: str, unit: str, options: ReadOp
         warn(doubt)
     check_distinct(names, f"{file}, {unit} {number}")
     return Header(names, first + 1)
+
+
+def _names_columns(cells: list[str], names: Sequence[str], expected: Sequence[str]) -> bool:
+    """Whether a file has a header after all, as one of the several that a command reads may have."""
+    known = {folded(name) for name in (*names, *expected) if not _VALUE.fullmatch(name)}
+    return cells == list(names) or set(map(folded, cells)) <= {*known, ""}
 
 
 def _is_indexed(records: Sequence[Record], i: int) -> bool:

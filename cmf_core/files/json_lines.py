@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from cmf_core._types import ArrowArray
-from cmf_core.files.cells import text_array, tidy
+from cmf_core.files.cells import text_cells, tidy
 from cmf_core.files.errors import FileError, warn
 from cmf_core.files.header import clean_name
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Origin, Rows
 from cmf_core.files.text import Text
+from cmf_core.tables.arrays import to_arrow
 from cmf_core.tables.text import LARGEST_EXACT
 
 _FIRST_EVENTS = 10_000  # which settle the columns, and which of them hold lists
@@ -68,18 +69,18 @@ def _column(
     values = [event.get(key) for _, event in numbered]
     if listed:
         cells = [value if type(value) is list else [] if value is None else [value] for value in values]
-        members = tidy(text_array([_text(member) for cell in cells for member in cell]), options.na)
-        return pa.ListArray.from_arrays(np.cumsum([0, *map(len, cells)], dtype=np.int32), members)
+        members = tidy(text_cells([_text(member) for cell in cells for member in cell]), options.na)
+        return pa.ListArray.from_arrays(to_arrow(np.cumsum([0, *map(len, cells)], dtype=np.int32)), members)
     if list in set(map(type, values)):
         number = next(number for number, event in numbered if type(event.get(key)) is list)
         raise FileError(
             f"{file}, line {number}: {key!r} holds a list, as it does nowhere in the first {_FIRST_EVENTS} lines; "
             "write it as a list from the start"
         )
-    return tidy(text_array([value if type(value) is str else _text(value) for value in values]), options.na)
+    return tidy(text_cells([value if type(value) is str else _text(value) for value in values]), options.na)
 
 
-def _text(value: Any) -> str | None:
+def _text(value: Any) -> str:
     if value is None or type(value) is str:
-        return value
+        return value or ""
     return str(value) if type(value) is int else json.dumps(value, ensure_ascii=False)

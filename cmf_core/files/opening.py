@@ -16,6 +16,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from cmf_core.files.errors import FileError
+
 STANDARD_INPUT = "-"
 
 

@@ -14,3 +14,4 @@ class ReadOptions(NamedTuple):
     decimal: str | None = None
     date_format: str | None = None
     sheet: str | None = None
+    expected: tuple[str, ...] = ()  # names that columns take if their own differ only in case and spacing

@@ -29,19 +29,16 @@ _OTHER_SPREADSHEETS = ("xls", "xlsb", "ods", "numbers")
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
-def read_whole(patterns: Sequence[str], options: ReadOptions, spellings: Sequence[str] = ()) -> Rows:
-    return concatenate(list(_read_files(expand(patterns), options, spellings)))
+def read_whole(patterns: Sequence[str], options: ReadOptions) -> Rows:
+    return concatenate(list(_read_files(expand(patterns), options)))
 
 
 def read_batches(
-    patterns: Sequence[str], options: ReadOptions, spellings: Sequence[str] = (), most_rows: int | None = None
+    patterns: Sequence[str], options: ReadOptions, most_rows: int | None = None
 ) -> Generator[Rows, None, None]:
-    """At least one batch, which is empty only if the files have no rows. Close it if you leave it early.
-
-    A column takes the one of `spellings` that matches its name but for case and spacing.
-    """
+    """At least one batch, which is empty only if the files have no rows. Close it if you leave it early."""
     paths = expand(patterns)
-    with closing(_read_files(paths, options, spellings)) as parts:
+    with closing(_read_files(paths, options)) as parts:
         batches = _regrouped(parts, most_rows or BATCH_ROWS)
         if not all(map(os.path.isfile, paths)):
             yield from batches  # a thread that waits on a pipe could not be called back
@@ -53,12 +50,12 @@ def read_batches(
                 yield batch
 
 
-def _read_files(paths: list[str], options: ReadOptions, spellings: Sequence[str]) -> Generator[Rows, None, None]:
+def _read_files(paths: list[str], options: ReadOptions) -> Generator[Rows, None, None]:
     first: Rows | None = None
     for path in paths:
         last = None
         for rows in _read_file(path, options):
-            known = spellings if first is None else first.table.column_names
+            known = options.expected if first is None else first.table.column_names
             rows = rows.with_table(rows.table.rename_columns(respell(rows.table.column_names, known)))
             first = rows.slice(0, 0) if first is None else first
             last = rows if len(rows) else last

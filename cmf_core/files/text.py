@@ -9,11 +9,11 @@ import numpy as np
 from cmf_core._extras import import_extra
 from cmf_core.files.errors import FileError, warn
 
-BLOCK_CHARACTERS = 1 << 22
+BLOCK_CHARACTERS = 1 << 21
 HEAD_BYTES = 1 << 20
 
 # Code page 1250 is left out: on a few accents it cannot be told from the far commoner 1252.
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
 _CODE_PAGES = ("cp1251", "cp1252", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030", "big5")
 
 

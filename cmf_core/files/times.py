@@ -43,7 +43,8 @@ def read_times(
     distinct = pc.unique(column).drop_null()  # in the order of their rows
     first = distinct.slice(0, 1)
     # strptime would take a year of two digits for one in the first century.
-    formats = [date_format] if date_format else _DATES if matches(first, r".*\d{4}.*")[0] else ()
+    usual = _DATES if matches(first, r"(?s).*\d{4}.*")[0] else ()
+    formats = [date_format] if date_format else [habit, *usual] if habit else usual
     readings = {form: _parse(distinct, form) for form in formats if not _parse(first, form).null_count}
     complete = {form: times for form, times in readings.items() if not times.null_count}
     if not complete:

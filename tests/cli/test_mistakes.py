@@ -1,0 +1,117 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import cmf_core
+from cmf_core import _native
+from cmf_core.cli import COMMANDS, info, main
+from cmf_core.cli.messages import in_option_terms
+
+ROOT = Path(cmf_core.__file__).parents[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("", "required: COMMAND; see cmf-core --help"),
+        ("fit log.csv -o x", "--target COLUMN to predict it"),
+        ("fit log.csv -o x --target a --mode b", "not allowed with"),
+        ("fit log.csv -o x --model cmf --target item", "--model cmf takes no --target"),
+        ("fit log.csv -o x --model regressor", "needs --target"),
+        ("fit log.csv -o x --mode item --dims 8", "--dims is only for --model cmf"),
+        ("fit log.csv -o x --model cmf --dims 2", "--dims (with --nnz 4)"),
+        ("fit log.csv -o x --model cmf --role user=id", "one of label, number, time, ignore"),
+        ("fit log.csv -o x --model cmf --multi genre", "not of the form 'genres=|'"),
+        ("fit log.csv -o x --model cmf --encoding klingon", "not a known encoding"),
+        ("fit log.csv -o x --model cmf --columns user,film", "--columns names 'film', but log.csv has"),
+        ("fit log.csv -o x --model cmf --weight genre", "log.csv, line 2: column 'genre' holds"),
+        ("fit ratings.csv -o x --model cmf", "give --role price=label"),
+        ("fit nothing.csv -o x --model cmf", "nothing.csv: no such file"),
+        ("fit . -o x --model cmf", "is a folder"),
+        ("fit log.csv -o no/x --model cmf", "the folder no does not exist"),
+        ("fit log.csv -o log.csv --model cmf", "also an input"),
+        ("predict log.csv m", "cannot load log.csv"),
+        ("predict nothing log.csv", "nothing: No such file"),
+        ("predict m ratings.csv", "the model needs 'genre', but ratings.csv has"),
+        ("predict m log.csv -o x.xlsx", "results go to .csv"),
+        ("predict m log.csv --target-class 1", "is for a classifier"),
+        ("recommend m log.csv", "--mode must name the column to rank"),
+        ("recommend m log.csv --mode item -k 0", "at least 1"),
+        ("recommend m log.csv --mode user", "--dims"),
+        ("recommend m log.csv --mode item --exclude log.csv", "as in --exclude-on user,item"),
+        ("recommend m ratings.csv --mode item", "--ignore price,when,rating"),
+        ("evaluate log.csv", "say what to judge"),
+    ],
+)
+def test_a_mistake_is_one_line_that_names_its_cure(cli, log, ratings, command, message):
+    cmf_core.CMF().fit(log).save("m")
+    outcome = cli(command)
+    assert message in outcome.error
+    assert not outcome.out
+    assert not Path("x").exists()
+
+
+@pytest.mark.parametrize(
+    ("python", "command_line"),
+    [
+        ("fit with roles={'dims': 'label'}", "fit with --role dims=label"),
+        ("see exclude_on, such as exclude_on=['user', 'item']", "see --exclude-on, such as --exclude-on user,item"),
+        ("the model's column 'dims' needs more dims", "the model's column 'dims' needs more --dims"),
+        ("cannot load runs/dims.cmf", "cannot load runs/dims.cmf"),
+    ],
+)
+def test_python_terms_become_options(python, command_line):
+    assert in_option_terms(python) == command_line
+
+
+def test_a_missing_extra_names_its_install_command(cli, log, monkeypatch):
+    monkeypatch.setitem(sys.modules, "chardet", None)
+    assert "pip install 'cmf-core[files]'" in cli("fit log.csv -o m --model cmf").error
+
+
+def test_ctrl_c_is_quiet(cli, monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(info, "_build_facts", interrupt)
+    assert cli("info") == (130, "", "")
+
+
+def test_build_info(cli):
+    facts = json.loads(cli("info --json").out)
+    assert facts["instruction set"] == _native.current_path()
+    assert facts["OpenMP"].startswith("yes") == bool(_native.runtime.openmp_version())
+    assert facts["BLAS"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help(capsys, command):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    assert f"usage: cmf-core {command}" in capsys.readouterr().out
+
+
+def imported_by(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "cmf_core", *arguments]
+    lines = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stderr.splitlines()
+    return {line.rpartition("|")[2].strip() for line in lines}
+
+
+def test_commands_import_only_what_they_need(log, tmp_path):
+    assert not imported_by("--help") & {"numpy", "pyarrow"}
+    modules = imported_by("fit", tmp_path / "log.csv", "-o", tmp_path / "m", "--model", "cmf")
+    assert "pyarrow" in modules
+    assert not modules & {"pandas", "sklearn"}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe is another error there")
+def test_a_closed_pipe_is_quiet(log, tmp_path):
+    cmf_core.CMF().fit(log).save("m")
+    command = [sys.executable, "-m", "cmf_core", "predict", tmp_path / "m", tmp_path / "log.csv"]
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 141

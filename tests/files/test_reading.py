@@ -1,0 +1,311 @@
+import bz2
+import csv
+import datetime
+import gzip
+import io
+import json
+import lzma
+import sys
+import zipfile
+
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cmf_core.files import json_lines, text
+from cmf_core.files.errors import FileError, FileWarning
+from cmf_core.files.options import ReadOptions
+from cmf_core.files.source import read_batches, read_whole
+
+CLEAN = 'user,item,city\n007,café,"Paris, TX"\n7,jam,NA\n1234567890123456789,crème,\n'
+EXPECTED = {
+    "user": ["007", "7", "1234567890123456789"],
+    "item": ["café", "jam", "crème"],
+    "city": ["Paris, TX", "NA", None],
+}
+BODY = CLEAN.partition("\n")[2]
+FILLER = "ann,tea,Oslo\n" * 300  # longer than the lines among which the header is sought
+
+
+def delimited(mark):
+    return CLEAN.replace(",", mark).replace(f"Paris{mark}", "Paris,")
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 500)
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(content, name="events.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return str(tmp_path / name)
+
+    return write
+
+
+def read(path, **options):
+    return read_whole([path], ReadOptions(**options)).table.to_pydict()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        delimited(";"),
+        delimited(";").replace('"', ""),
+        delimited("\t"),
+        delimited("|"),
+        "sep=;\n" + delimited(";"),
+        CLEAN.encode("utf-8-sig"),
+        delimited("\t").encode("utf-16"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\r\n", 2),
+        CLEAN.rstrip(),
+        "\n" + CLEAN.replace("\n", "\n\n") + ",,\n   \n,\n",
+        CLEAN.replace("\n", ",\n"),
+        delimited(", "),
+        CLEAN.replace("jam", " jam\u00a0"),
+        CLEAN.replace("é", "e\u0301"),
+        " User ,ITEM, city\n" + BODY,
+    ],
+)
+def test_files_as_people_save_them(save, content):
+    assert read(save(content), expected=tuple(EXPECTED)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        (CLEAN.encode("cp1252"), "read as cp1252"),
+        ("Sales,,\n,,\n" + CLEAN, "line 3 is taken as the header"),
+        ("# exported today\n# by ann\n" + CLEAN, "line 3 is taken as the header"),
+        ("Sales\n\n" + delimited(";"), "line 3 is taken as the header"),
+        (CLEAN.replace("\n7,", "\n\ufeffuser,item,city\n7,"), "repeats its header"),
+        (pd.DataFrame(EXPECTED).to_csv(), "left out as an index"),
+    ],
+)
+def test_what_is_left_out_or_guessed_is_told(save, content, warning):
+    with pytest.warns(FileWarning, match=warning):
+        assert read(save(content)) == EXPECTED
+
+
+def test_a_row_of_totals_is_pointed_out(save):
+    with pytest.warns(FileWarning, match="line 5 looks like a row of totals"):
+        assert read(save(CLEAN + "Total,,3\n"))["user"][-1] == "Total"
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (BODY, {"names": tuple(EXPECTED)}),
+        (CLEAN, {"names": tuple(EXPECTED)}),
+        ("a,b,c\n" + BODY, {"names": tuple(EXPECTED), "skip": 1}),
+        ("from,this,day\n" + CLEAN, {"skip": 1}),
+        (delimited("::"), {"delimiter": "::"}),
+        (CLEAN.encode("mac-roman"), {"encoding": "mac-roman"}),
+        (CLEAN.replace("crème,", "crème,NULL"), {"na": ("NULL",)}),
+    ],
+)
+def test_options_settle_the_rest(save, content, options):
+    assert read(save(content), **options) == EXPECTED
+
+
+def test_an_event_that_holds_a_name_is_no_header(save):
+    assert read(save("item,tea\n"), names=("user", "item")) == {"user": ["item"], "item": ["tea"]}
+
+
+def test_quoting(save):
+    assert read(save('a,b\n5" disk,"say ""hi"""\n')) == {"a": ['5" disk'], "b": ['say "hi"']}
+    assert read(save('a,b\nx,"say \\"hi\\", ann"\n'), quoting="backslash")["b"] == ['say "hi", ann']
+    assert read(save('a\tb\n"Al" Y\t"\n'), quoting="none") == {"a": ['"Al" Y'], "b": ['"']}
+
+
+@pytest.mark.parametrize("filler", ["", FILLER], ids=["early", "late"])
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (b"bob,tea\n", "2 cells where the header has 3"),
+        (b"bob,tea,Paris, TX\n", "4 cells where the header has 3"),
+        (b'bob,tea,"Paris\n', "not closed.*--quoting"),
+        (b'bob,tea,"Paris\ncy,jam,"Rome\n', "not closed"),
+        (b'bob,"Al" Y,Rome\n', "text after its quote"),
+        (b"bob,caf\xe9,Rome\n", "not utf-8.*--encoding"),
+    ],
+)
+def test_a_malformed_row_is_named_by_its_line(save, filler, line, cause):
+    above = f'{CLEAN}{filler}\nann,"two\nlines",Oslo\n'
+    number = above.count("\n") + 1
+    with pytest.raises(FileError, match=f"events.csv, line {number}: .*{cause}"):
+        read(save(above.encode() + line + FILLER.encode()), encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        ("", "a.csv", "a.csv is empty"),
+        ("196\t242\t3\n186\t302\t3\n", "u.data", "line 1: '196' looks like a value.*--names"),
+        ("user,user\na,b\n", "a.csv", "2 columns are named 'user'"),
+        ("user,item,\na,b,\nc,d,e\n", "a.csv", "line 3: column 3 holds 'e' but has no name"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "a.csv", "does not look like text.*--format"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "a.csv.gz", "cannot read .*a.csv.gz"),
+        (CLEAN, "a.parquet", "cannot read .*a.parquet"),
+        (CLEAN, "a.xlsx", "cannot read .*a.xlsx"),
+        (CLEAN, "a.xls", "save it as .xlsx"),
+        ('{"a": 1}\n\n{"a": 2,}\n', "a.jsonl", "line 3: a line must be one JSON object"),
+        ('[{"a": 1}]', "a.json", "convert an array"),
+    ],
+)
+def test_unreadable_files(save, content, name, message):
+    with pytest.raises(FileError, match=message):
+        read(save(content, name))
+
+
+@given(st.lists(st.tuples(*[st.text('ab,;" \n\té', max_size=5)] * 3), max_size=30), st.sampled_from(",;\t"))
+def test_any_written_table_comes_back(tmp_path_factory, rows, delimiter):
+    rows = [("ann", "tea", "Oslo")] * 130 + rows * 8
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=delimiter).writerows([("x", "y", "z"), *rows])
+    stripped = [tuple(cell.strip() or None for cell in row) for row in rows]
+    assert list(zip(*read(str(path)).values(), strict=True)) == [row for row in stripped if any(row)]
+
+
+def zipped(content):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as file:
+        file.writestr("events.csv", content)
+    return archive.getvalue()
+
+
+def parquet_bytes(table):
+    pq.write_table(pa.table(table), sink := io.BytesIO())
+    return sink.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("ending", "compress"),
+    [
+        ("gz", gzip.compress),
+        ("bz2", bz2.compress),
+        ("xz", lzma.compress),
+        ("zst", lambda content: pa.compress(content, "zstd", asbytes=True)),
+        ("lz4", lambda content: pa.compress(content, "lz4", asbytes=True)),
+        ("ZIP", zipped),
+    ],
+)
+def test_compression(save, ending, compress):
+    assert read(save(compress(CLEAN.encode()), f"a.csv.{ending}")) == EXPECTED
+    assert read(save(compress(parquet_bytes(EXPECTED)), f"a.parquet.{ending}")) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "stated"),
+    [
+        (CLEAN.encode(), None),
+        (pd.DataFrame(EXPECTED).to_json(orient="records", lines=True).encode(), None),
+        (gzip.compress(CLEAN.encode()), "csv.gz"),
+        (parquet_bytes(EXPECTED), "parquet"),
+    ],
+    ids=["csv", "jsonl", "gzip", "parquet"],
+)
+def test_standard_input(monkeypatch, content, stated):
+    class Pipe(io.BytesIO):
+        def seekable(self):
+            return False
+
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(Pipe(content)))
+    assert read("-", format=stated) == EXPECTED
+
+
+def test_many_files_are_one_table_in_batches_that_know_their_lines(save, tmp_path):
+    save("user,item\n" + "".join(f"u{i},tea\n" for i in range(250)), "1.csv")
+    save("ITEM;User\n\n" + "".join(f"jam;u{i}\n" for i in range(250, 420)), "2.csv")
+    batches = list(read_batches([str(tmp_path / "*.csv")], ReadOptions(), most_rows=100))
+    assert list(map(len, batches)) == [100, 100, 100, 100, 20]
+    assert [user for rows in batches for user in rows.table["user"].to_pylist()] == [f"u{i}" for i in range(420)]
+    assert batches[2].place(49).endswith("1.csv, line 251")
+    assert batches[2].place(50).endswith("2.csv, line 3")
+    save("user,thing\nann,tea\n", "3.csv")
+    with pytest.raises(FileError, match=r"3\.csv has the columns 'user', 'thing', but .*1\.csv has 'user', 'item'"):
+        read(str(tmp_path / "*.csv"))
+
+
+def test_a_name_that_exists_is_not_a_pattern(save, tmp_path):
+    assert read(save(CLEAN, "it's [1].csv")) == EXPECTED
+    with pytest.raises(FileError, match="no such file"):
+        read(str(tmp_path / "*.tsv"))
+
+
+def test_parquet_keeps_types_and_text(save):
+    frame = pd.DataFrame({"user": [" a", ""], "item": [1, 2], "tags": [["x"], []]}, index=[5, 3])
+    assert read(save(frame.to_parquet(index=True), "a.parquet")) == frame.to_dict("list")
+
+
+def test_json_values(save):
+    events = [
+        {"id": 12345678901234567890123, "n": 4.0, "flag": True, "tags": ["a", 1]},
+        {"tags": "b", "n": 0.5, "id": "007", "flag": None},
+        {"id": {"a": 1}},
+    ]
+    assert read(save("\n".join(map(json.dumps, events)), "a.jsonl")) == {
+        "id": ["12345678901234567890123", "007", '{"a": 1}'],
+        "n": ["4", "0.5", None],
+        "flag": ["true", None, None],
+        "tags": [["a", "1"], ["b"], []],
+    }
+
+
+def test_a_late_json_key_is_not_lost_silently(save, monkeypatch):
+    monkeypatch.setattr(json_lines, "_FIRST_EVENTS", 1)
+    path = save('{"a": 1}\n{"a": 2, "b": 3}\n', "a.jsonl")
+    with pytest.warns(FileWarning, match="the key 'b'.*--names"):
+        read(path)
+    assert read(path, names=("a", "b")) == {"a": ["1", "2"], "b": [None, "3"]}
+
+
+def test_workbook(tmp_path):
+    book, path = openpyxl.Workbook(), str(tmp_path / "a.xlsx")
+    book.active.append(["notes"])
+    sheet = book.create_sheet("log")
+    for row in [
+        [],
+        [None, "user", "price", "when"],
+        [None, "007", 1e-12, datetime.datetime(2024, 1, 2, 3, 4, 5)],
+        [],
+        [None, 7.0, "#DIV/0!", datetime.date(2024, 1, 3)],
+        [None, True],
+    ]:
+        sheet.append(row)
+    book.save(path)
+    rows = read_whole([path], ReadOptions(sheet="log"))
+    assert rows.table.to_pydict() == {
+        "user": ["007", "7", "true"],
+        "price": ["1e-12", "#DIV/0!", None],
+        "when": ["2024-01-02 03:04:05", "2024-01-03", None],
+    }
+    assert rows.place(1).endswith("a.xlsx, row 5")
+    with pytest.warns(FileWarning, match="choose another with --sheet"):
+        assert read(path) == {"notes": []}
+
+
+@pytest.mark.parametrize(
+    ("name", "names", "shape"),
+    [
+        ("depaulmovie/ratings.txt", None, (5043, 6)),
+        ("frappe/frappe.csv", None, (96203, 11)),
+        ("ml-100k/u.data", ("user", "item", "rating", "time"), (100_000, 4)),
+        ("ml-latest-small/ratings.csv", None, (100_004, 4)),
+        ("ml-latest-small/tags.csv", None, (1296, 4)),
+        ("sts/Data_STS.csv", None, (2534, 28)),
+    ],
+)
+def test_real_files_as_they_stand(shared_data, monkeypatch, name, names, shape):
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 1 << 20)
+    assert read_whole([str(shared_data / name)], ReadOptions(names=names)).table.shape == shape

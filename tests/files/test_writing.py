@@ -1,0 +1,58 @@
+import csv
+import gzip
+import sys
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from cmf_core.files.errors import FileError
+from cmf_core.files.writing import write_tables
+
+TABLE = pa.table({"item": ['say "hi"', "a,b", "two\nlines", None, "é"], "score": [0.1, -5.0, 1e-30, None, 2.0]})
+CELLS = [['say "hi"', "0.1"], ["a,b", "-5"], ["two\nlines", "1e-30"], ["", ""], ["é", "2"]]
+
+
+@pytest.mark.parametrize(("name", "delimiter"), [("a.csv", ","), ("a.tsv", "\t"), ("a.csv.gz", ",")])
+def test_delimited_output(tmp_path, name, delimiter):
+    write_tables([TABLE.slice(0, 2), TABLE.slice(0, 0), TABLE.slice(2)], str(tmp_path / name), raw=False)
+    with (gzip.open if name.endswith("gz") else open)(tmp_path / name, "rt", newline="", encoding="utf-8") as file:
+        assert list(csv.reader(file, delimiter=delimiter)) == [["item", "score"], *CELLS]
+
+
+def test_parquet_output_is_never_quoted(tmp_path):
+    table = pa.table({"item": ["=1+1"]})
+    write_tables([table, table], str(tmp_path / "a.parquet"), raw=False)
+    assert pq.read_table(tmp_path / "a.parquet")["item"].to_pylist() == ["=1+1"] * 2
+
+
+def test_formulas_stay_text_and_numbers_stay_numbers(capsys):
+    table = pa.table({"=name": ["=1+1", "@SUM(A1)", "+cmd", "-1+1", "-5", "-1.5e3", "a=b", "x;=1"]})
+    write_tables([table], None, raw=False)
+    quoted = ["'=name", "'=1+1", "'@SUM(A1)", "'+cmd", "'-1+1", "-5", "-1.5e3", "a=b", '"x;=1"']
+    assert capsys.readouterr().out.split() == quoted
+    write_tables([table], None, raw=True)
+    assert capsys.readouterr().out.split() == [cell.lstrip("'") for cell in quoted]
+
+
+def test_nested_cells(capsys):
+    write_tables([pa.table({"tags": [["a", "b"], None, []], "more": [{"n": 1}, None, None]})], None, raw=False)
+    assert capsys.readouterr().out == 'tags,more\na|b,"{""n"": 1}"\n,\n,\n'
+
+
+def test_a_terminal_gets_an_aligned_table(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    write_tables([pa.table({"item": ["東京", "\x1b[2J"], "score": [0.123456, -10.0]})], None, raw=False)
+    assert capsys.readouterr().out.splitlines() == ["item        score", "東京       0.1235", "\\x1b[2J  -10.0000"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_a_failure_leaves_the_earlier_file(tmp_path, name):
+    def failing():
+        yield TABLE
+        raise FileError
+
+    (tmp_path / name).write_text("earlier")
+    with pytest.raises(FileError):
+        write_tables(failing(), str(tmp_path / name), raw=False)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
