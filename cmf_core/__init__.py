@@ -5,17 +5,39 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cmf_core import tensor as tensor
+    from cmf_core.base.files import ModelFileError as ModelFileError
     from cmf_core.cmf.model import CMF as CMF
+    from cmf_core.estimators.models import CMFClassifier as CMFClassifier
+    from cmf_core.estimators.models import CMFRegressor as CMFRegressor
+    from cmf_core.evaluation.report import evaluate as evaluate
     from cmf_core.loading import load as load
+    from cmf_core.ranker.model import CMFRanker as CMFRanker
+    from cmf_core.tables.encoder import UnknownLabelsWarning as UnknownLabelsWarning
 
 # Loaded on first use, so that `import cmf_core.tensor` needs NumPy and SciPy only.
 _HOMES = {
     "CMF": "cmf.model",
+    "CMFClassifier": "estimators.models",
+    "CMFRanker": "ranker.model",
+    "CMFRegressor": "estimators.models",
+    "ModelFileError": "base.files",
+    "UnknownLabelsWarning": "tables.encoder",
+    "evaluate": "evaluation.report",
     "load": "loading",
 }
-_SUBMODULES = ("tensor",)
+_SUBMODULES = ("dask", "tensor")
 
-__all__ = ["CMF", "load", "tensor"]
+__all__ = [
+    "CMF",
+    "CMFClassifier",
+    "CMFRanker",
+    "CMFRegressor",
+    "ModelFileError",
+    "UnknownLabelsWarning",
+    "evaluate",
+    "load",
+    "tensor",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,27 +1,31 @@
 """Reading a stored model's values. A file is input like any other: nothing in it is trusted."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from cmf_core._checks import check_finite, contiguous
-from cmf_core._types import Array, Document
+from cmf_core._types import Array
 
 T = TypeVar("T")
 
 
-def read_value(document: Document, key: str, kind: type[T]) -> T:
+def read_value(document: Mapping[Any, Any], key: str | int, kind: type[T]) -> T:
     value = document[key]
     if type(value) is not kind:
         raise ValueError(f"{key} is not of type {kind.__name__}")
     if isinstance(value, float):
-        check_finite(np.array([value]), key)
+        check_finite(np.array([value]), str(key))
     return value
 
 
 def read_array(
-    document: Document, key: str, dtype: Any, shape: Sequence[int | None], within: tuple[float, float] | None = None
+    document: Mapping[Any, Any],
+    key: str | int,
+    dtype: Any,
+    shape: Sequence[int | None],
+    within: tuple[float, float] | None = None,
 ) -> Array:
     """A finite, contiguous array of this type and shape (None is any size), with values in [low, high) if given."""
     array = document[key]
@@ -31,7 +35,7 @@ def read_array(
         size not in (None, found) for size, found in zip(shape, array.shape, strict=True)
     ):
         raise ValueError(f"{key} has the shape {array.shape}, which does not fit the rest of the model")
-    check_finite(array, key)
+    check_finite(array, str(key))
     if within is not None and array.size and not within[0] <= array.min() <= array.max() < within[1]:
         raise ValueError(f"{key} holds values out of range")
     return contiguous(array, dtype)

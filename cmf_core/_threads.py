@@ -16,6 +16,7 @@ R = TypeVar("R")
 # Simple operations that make one more thread worth waking.
 WORK_PER_THREAD = 32_768
 
+_worker = threading.local()
 _forked = False
 _blas_lock = threading.Lock()
 _blas_users = 0
@@ -52,7 +53,8 @@ def thread_count(n_threads: int | None, work: float = float("inf")) -> int:
 
 def map_in_threads(function: Callable[[T], R], items: Iterable[T], n_threads: int) -> list[R]:
     """For functions that spend their time without the GIL."""
-    if n_threads == 1:
+    items = list(items)
+    if n_threads == 1 or len(items) < 2:
         return [function(item) for item in items]
     return _wait_for(function, items, n_threads)
 
@@ -62,13 +64,21 @@ def interruptibly(function: Callable[[], R]) -> R:
     return _wait_for(lambda _: function(), [None], 1)[0]
 
 
+def checkpoint() -> None:
+    """End a worker's long task if its caller has stopped waiting, as after Ctrl-C."""
+    if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
+        raise KeyboardInterrupt
+
+
 def _wait_for(function: Callable[[T], R], items: Iterable[T], n_threads: int) -> list[R]:
     from concurrent.futures import ThreadPoolExecutor
 
-    pool = ThreadPoolExecutor(n_threads)
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(n_threads, initializer=lambda: setattr(_worker, "abandoned", abandoned))
     try:
         return list(pool.map(function, items))
     finally:
+        abandoned.set()
         pool.shutdown(wait=False, cancel_futures=True)
 
 

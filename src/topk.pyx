@@ -8,8 +8,10 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
+from heap cimport replace_worst
 from scratch cimport Scratch, reserve, share
 from simd cimport ceil_div, real
+from sparse cimport Sparse, borrow
 from tile cimport MAX_PANEL, TILE_ROWS, pack_rows, panel_width, tile
 
 cdef enum:
@@ -18,12 +20,6 @@ cdef enum:
     PITCH = CHUNK + 16  # keeps the rows of a tile in different cache sets
     MAX_PRODUCTS = 8
     SCAN = 32
-
-
-cdef struct Sparse:
-    const int64_t* starts  # NULL where there is no matrix
-    const int32_t* columns
-    const void* values
 
 
 cdef struct Problem:
@@ -42,15 +38,6 @@ cdef struct Cursor:
     int32_t column  # of the entry at `at`, kept here so that an idle cursor touches nothing else
 
 
-cdef Sparse borrow(matrix, const real* _like) except *:
-    cdef const int64_t[::1] starts = matrix.starts
-    cdef const int32_t[::1] columns = matrix.columns
-    cdef const real[::1] values = matrix.values
-    if columns.shape[0] == 0:
-        return Sparse(&starts[0], NULL, NULL)
-    return Sparse(&starts[0], &columns[0], &values[0])
-
-
 def packed_size(Py_ssize_t n_candidates, Py_ssize_t width):
     return (n_candidates + MAX_PANEL) * width
 
@@ -59,22 +46,6 @@ def pack(const real[:, ::1] right, real[::1] panels):
     """Lay out (n_candidates, width) factors for `select`. `panels` is `packed_size` zeros."""
     with nogil:
         pack_rows(&panels[0], &right[0, 0], right.shape[0], right.shape[1])
-
-
-cdef inline bint worse(real score, int32_t candidate, real other_score, int32_t other) noexcept nogil:
-    return score < other_score or (score == other_score and candidate > other)
-
-
-cdef void replace_worst(real* scores, int32_t* best, Py_ssize_t k, real score, int32_t candidate) noexcept nogil:
-    cdef Py_ssize_t at = 0, child = 1
-    while child < k:
-        if child + 1 < k:
-            child += worse(scores[child + 1], best[child + 1], scores[child], best[child])
-        if not worse(scores[child], best[child], score, candidate):
-            break
-        scores[at], best[at] = scores[child], best[child]
-        at, child = child, 2 * child + 1
-    scores[at], best[at] = score, candidate
 
 
 cdef inline void offer(

@@ -9,17 +9,20 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 _PORTABLE = ("runtime", "eigen", "labels", "objects", "checks")
-_VECTORISED = ("events", "sweeps", "products", "topk")
+_VECTORISED = ("events", "sweeps", "products", "topk", "pairs", "terms", "boosting")
 
 if TYPE_CHECKING:
+    from . import boosting as boosting
     from . import checks as checks
     from . import eigen as eigen
     from . import events as events
     from . import labels as labels
     from . import objects as objects
+    from . import pairs as pairs
     from . import products as products
     from . import runtime as runtime
     from . import sweeps as sweeps
+    from . import terms as terms
     from . import topk as topk
 else:
 

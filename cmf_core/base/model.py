@@ -3,7 +3,8 @@
 import inspect
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -45,6 +46,19 @@ class Fitted(Rankable):
     @classmethod
     @abstractmethod
     def from_document(cls, document: Document) -> Self: ...
+
+    @contextmanager
+    def noting_interrupts(self) -> Iterator[None]:
+        """Tell how much of a batch was taken in before Ctrl-C."""
+        before = self.n_events
+        try:
+            yield
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(
+                f"partial_fit took in the first {self.n_events - before} events (not counting any of weight zero); "
+                f"the model holds {self.n_events}"
+            )
+            raise
 
     def __reduce__(self) -> tuple[Any, ...]:
         with self.lock:

@@ -23,7 +23,7 @@ RESULT_COLUMNS = ("row", "score", "rank")
 
 class Ranking(NamedTuple):
     candidates: Candidates
-    blocks: Callable[[dict[int, Cells]], Blocks]  # given the contexts' cells, by mode
+    blocks: Callable[[dict[int, Cells], int], Blocks]  # given the contexts' cells by mode, and their number of rows
 
 
 class Shortlist(NamedTuple):
@@ -80,7 +80,7 @@ def recommend(
 
     with model.lock:
         shortlist, context = _shortlist(model, ranked, candidates, list(cells), target, n_threads)
-        blocks = shortlist.ranking.blocks({position: cells[position] for position in context})
+        blocks = shortlist.ranking.blocks({position: cells[position] for position in context}, table.n_rows)
     excluded = None
     if exclude is not None:
         excluded = exclusions(encoder, exclude, exclude_on, table, name, shortlist.texts, n_threads)

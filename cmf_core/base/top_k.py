@@ -13,6 +13,7 @@ from cmf_core._types import Array, SparseArray
 
 ROUND_WORK = 4e9  # multiply-adds between looks at Ctrl-C
 MOST_ROWS = 16_384
+RESCORE_WORK = 8_000
 
 
 class Sparse(NamedTuple):
@@ -32,7 +33,9 @@ class Block(NamedTuple):
     left: Array | None = None  # times `right`, transposed
     picks: SparseArray | None = None  # times `table`
     selectors: Sequence[SparseArray] = ()  # each times one of `additions`
-    finish: Callable[[Array], Array] | None = None  # from sums (rows, k) to scores; it must keep their order
+    # For a model whose sums only approximate its scores. From the rows (within the block) and numbers of the
+    # shortlisted candidates, it gives the keys to order them by and the scores to report.
+    rescore: Callable[[Array, Array], tuple[Array, Array]] | None = None
 
 
 # Given the first row and the row after the last.
@@ -49,7 +52,9 @@ class Candidates:
         right: Array | None = None,
         table: Array | None = None,
         additions: Sequence[SparseArray] = (),
+        shortlist: int = 0,
     ) -> None:
+        self.shortlist = shortlist  # the least number that a block's `rescore` is given for each row
         self.size, self.dtype = size, np.dtype(dtype)
         self.width = 0 if right is None else right.shape[1]
         self.panels = None
@@ -79,23 +84,25 @@ def top_k(
     """
     k, dtype = min(k, candidates.size), candidates.dtype
     require_memory("the result", (n_rows, k), 48, "lower k, or pass fewer contexts at a time")
-    scores, best = np.empty((n_rows, k), dtype), np.empty((n_rows, k), np.int32)
+    scores, best = np.empty((n_rows, k), float if candidates.shortlist else dtype), np.empty((n_rows, k), np.int32)
     if k == 0:
         return scores, best
     banned = []
     if excluded is not None:
         pattern = _with_sorted_columns(excluded[1])
         banned = [Sparse.of(pattern, dtype)._replace(values=np.full(pattern.nnz, -np.inf, dtype))]
-    row_work = candidates.size * (candidates.width + 16)
+    depth = min(max(candidates.shortlist, 8 * k), candidates.size) if candidates.shortlist else k
+    row_work = candidates.size * (candidates.width + 16) + depth * (RESCORE_WORK if candidates.shortlist else 64)
     step = int(np.clip(ROUND_WORK / row_work, 96, MOST_ROWS))
     for start in range(0, n_rows, step):
         stop = min(start + step, n_rows)
         block = blocks(start, stop)
         selectors = [*block.selectors, *([] if excluded is None else [excluded[0][start:stop]])]
         pairs = zip(selectors, candidates.additions + banned, strict=True)
+        sums, chosen = np.empty((stop - start, depth), dtype), np.empty((stop - start, depth), np.int32)
         _native.topk.select(
-            scores[start:stop],
-            best[start:stop],
+            sums,
+            chosen,
             None if block.left is None or candidates.panels is None else contiguous(block.left, dtype),
             candidates.panels,
             None if block.picks is None else Sparse.of(block.picks, dtype),
@@ -104,7 +111,18 @@ def top_k(
             candidates.size,
             thread_count(n_threads, (stop - start) * row_work / 16),
         )
-        if block.finish is not None:
-            scores[start:stop] = block.finish(np.where(best[start:stop] < 0, 0, scores[start:stop]))
+        if block.rescore is not None:
+            sums, chosen = _rescored(block.rescore, chosen, k)
+        scores[start:stop], best[start:stop] = sums, chosen
         advance(stop - start)
     return scores, best
+
+
+def _rescored(rescore: Callable[[Array, Array], tuple[Array, Array]], chosen: Array, k: int) -> tuple[Array, Array]:
+    chosen.sort(axis=1)  # by number, so that a stable sort settles ties as the kernel does
+    filled = chosen >= 0
+    keys, scores = np.full(chosen.shape, -np.inf), np.zeros(chosen.shape)
+    if filled.any():
+        keys[filled], scores[filled] = rescore(np.nonzero(filled)[0], chosen[filled])
+    order = np.argsort(-keys, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(scores, order, 1), np.take_along_axis(chosen, order, 1)

@@ -38,7 +38,7 @@ class CMF(Model[FittedCMF]):
 
     >>> model = CMF().fit({"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]})
     >>> model.query({"user": ["bob", "bob"], "item": ["tea", "jam"]}).round(2)
-    array([0.61, -0.03])
+    array([ 0.6 , -0.03])
     """
 
     _fitted_type = FittedCMF
@@ -91,9 +91,8 @@ class CMF(Model[FittedCMF]):
         fitted = self._fitted
         sums, table = fitted.learner("learn from more events"), fitted.encoder.match(events, strict=True)
         weights = check_sample_weight(sample_weight, table)
-        taken, before = 0, fitted.n_events
-        try:
-            columns, kept_weights = read_weighted(fitted.encoder, table, weights, False, self.n_threads)
+        with fitted.noting_interrupts():
+            columns, weights = read_weighted(fitted.encoder, table, weights, False, self.n_threads)
             n_events = len(columns[0].codes)
             with fitted.lock, progress_bar(self.progress, n_events, "fitting", "events") as advance:
                 chunk = sums.check_room(sums.counts_with(columns))
@@ -102,15 +101,8 @@ class CMF(Model[FittedCMF]):
                     part = columns if n_events <= chunk else [cells.take(rows) for cells in columns]
                     with uninterrupted():
                         fitted.forget_scores()
-                        sums.add(
-                            part, None if kept_weights is None else kept_weights[rows], chunk, self.n_threads, advance
-                        )
-                        taken += len(part[0].codes)
+                        sums.add(part, None if weights is None else weights[rows], chunk, self.n_threads, advance)
                         fitted.n_events += len(part[0].codes)
-        except KeyboardInterrupt as interrupt:
-            n_rows = taken if weights is None or not taken else np.flatnonzero(weights)[taken - 1] + 1
-            interrupt.add_note(f"partial_fit took in the first {n_rows} events; the model holds {before + taken}")
-            raise
         return self
 
     def merge(self, other: "CMF") -> Self:

@@ -48,7 +48,7 @@ def rank_with(
     else:
         side = Candidates(n_candidates, tensor.dtype, right=right @ matrix.T)
 
-    def blocks(contexts: dict[int, Cells]) -> Blocks:
+    def blocks(contexts: dict[int, Cells], n_rows: int) -> Blocks:
         rows = cell_rows(contexts, True)
 
         def block(start: int, stop: int) -> Block:

@@ -99,8 +99,9 @@ def check_sparse(matrix: SparseArray, name: str) -> SparseArray:
         sound = _within(matrix.row, n_rows) and _within(matrix.col, n_columns)
         sound = sound and matrix.row.shape == matrix.col.shape == matrix.data.shape
     elif matrix.format == "bsr":
-        height, width = matrix.blocksize
-        sound = _is_compressed(matrix, n_rows // height, n_columns // width)
+        height, width = matrix.blocksize if matrix.data.ndim == 3 else (0, 0)
+        sound = height * width > 0 and n_rows % height == n_columns % width == 0
+        sound = sound and _is_compressed(matrix, n_rows // height, n_columns // width)
     elif matrix.format in ("csr", "csc"):
         sound = matrix.data.ndim == 1 and _is_compressed(matrix, *matrix.shape[:: 1 if matrix.format == "csr" else -1])
     else:

@@ -1,0 +1,182 @@
+"""A filtered mode's coordinates for each of its codes. They come from who met what, and never from the outcome."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from cmf_core import _native
+from cmf_core._types import Array, SparseArray
+from cmf_core.base.spectrum import in_octets, random_start, sparse_times_dense, spectrum
+from cmf_core.estimators.flattenings import Placed
+
+MANY_LABELS = 40  # a mode with more gets a covariance filter
+AUTO_RANK = 32
+LABELS_PER_RANK = 8
+POWER_STEPS = 4
+COUNT_SHARE = 0.4  # of the coordinate that is a label's log count, beside the eigenvectors' 1
+WAVES = 4
+GUESS_PRIOR = 3.0
+GUESS_EVENTS = 30_000
+
+
+class Coordinates(NamedTuple):
+    table: Array  # (codes, width), centred and of unit mean square length over the training events
+    # A new cell's coordinates are `offset` plus its labels' rows of `by_label`, or the sum of its event's `guesses`.
+    by_label: Array | None = None
+    offset: Array | None = None
+    guesses: dict[int, Array] = {}  # by other mode  # noqa: RUF012
+
+    def of_members(self, members: SparseArray) -> Array:
+        """For cells given as (cells, labels). A cell with no known label stands at the centre."""
+        assert self.by_label is not None
+        known = unit_rows(members[:, : len(self.by_label)])
+        centred = sparse_times_dense(known, self.by_label, 1) + self.offset
+        return np.asarray(centred * (np.diff(known.indptr) > 0)[:, None])
+
+    def guess(self, codes: Sequence[Array], rows: Array) -> Array:
+        """For some events whose label is unknown: the coordinates that their other labels suggest."""
+        guessed = np.zeros((len(rows), self.table.shape[1]), np.float32)
+        for mode, table in self.guesses.items():
+            labels = codes[mode][rows]
+            known = np.flatnonzero((labels >= 0) & (labels < len(table))).astype(np.int32)
+            if len(known):
+                _native.terms.add_rows(guessed, known, labels[known], table, np.ones(len(known), np.float32))
+        return guessed
+
+
+def unit_rows(matrix: SparseArray) -> SparseArray:
+    lengths = np.diff(matrix.indptr)
+    squares = np.bincount(np.repeat(np.arange(len(lengths)), lengths), matrix.data**2, len(lengths))
+    scaled = matrix.data / np.repeat(np.sqrt(squares + 1e-12), lengths)
+    return sp.csr_array((scaled.astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)
+
+
+def _padded(table: Array) -> Array:
+    return np.pad(table.astype(np.float32), [(0, 0), (0, in_octets(table.shape[1]) - table.shape[1])])
+
+
+def _centre_and_scale(table: Array, counts: Array) -> tuple[Array, float]:
+    centre = counts @ table / counts.sum()
+    return centre, float(1 / np.sqrt(counts @ ((table - centre) ** 2).sum(1) / counts.sum() + 1e-9))
+
+
+def _standardised(table: Array, counts: Array) -> Array:
+    centre, scale = _centre_and_scale(table, counts)
+    return np.asarray((table - centre) * scale)
+
+
+def from_labels(members: SparseArray, by_label: Array, counts: Array) -> Coordinates:
+    by_label = _padded(by_label)
+    table = sparse_times_dense(unit_rows(members), by_label, 1)
+    centre, scale = _centre_and_scale(table, counts)
+    offset = (-centre * scale).astype(np.float32)
+    return Coordinates(table * np.float32(scale) + offset, by_label * np.float32(scale), offset)
+
+
+def of_sets(members: SparseArray, counts: Array, rank: int, rng: np.random.Generator) -> Coordinates:
+    """A set of labels stands at its members, or where they are many, at their leading components."""
+    if members.shape[1] <= rank:
+        return from_labels(members, np.eye(members.shape[1]), counts)
+    rows = unit_rows(members)
+    vectors, _ = spectrum(rows, rows.T.tocsr(), random_start(rows.shape[1], rank, rng), POWER_STEPS, 1)
+    return from_labels(members, vectors[:, :rank], counts)
+
+
+def of_bins(bins: Array, n_bins: int, cyclic: bool, counts: Array) -> Coordinates:
+    """Slow waves along ordered bins, so that neighbours share what they learn. NaN is the missing bin."""
+    orders = np.arange(1, WAVES + 1)
+    if cyclic:
+        angles = np.outer(2 * np.pi * bins / n_bins, orders)
+        waves = np.hstack([np.cos(angles), np.sin(angles)]) / np.tile(orders, 2)
+    else:
+        waves = np.cos(np.outer(np.pi * (bins + 0.5) / n_bins, orders)) / orders
+    return from_labels(sp.eye_array(len(bins), format="csr"), np.nan_to_num(waves), counts)
+
+
+class Meeting(NamedTuple):
+    """A flattening of order two, seen from one of its modes."""
+
+    other: int
+    own_codes: Array
+    other_codes: Array
+    weights: Array  # by cell
+    members: SparseArray | None  # of the other mode, where it has sets
+
+
+def meetings_of(
+    mode: int, pairs: Sequence[tuple[Placed, Array]], members: Sequence[SparseArray | None]
+) -> list[Meeting]:
+    found = [(pair.flattening.partner(mode), pair, weights) for pair, weights in pairs if mode in pair.flattening.modes]
+    return [
+        Meeting(other, pair.labels[mode], pair.labels[other], weights, members[other])
+        for other, pair, weights in found
+        if other is not None
+    ]
+
+
+def from_covariance(
+    mode: int,
+    meetings: list[Meeting],
+    codes: Sequence[Array],
+    weights: Array,
+    counts: Sequence[Array],
+    rank: int,
+    rng: np.random.Generator,
+) -> Coordinates:
+    """The leading eigenvectors of the mode's covariance over its flattenings, and its labels' log counts."""
+    own = counts[mode]
+    parts = [np.log1p(own)[:, None]]
+    if (rank := min(rank, len(own) // LABELS_PER_RANK) - 1) > 0:
+        unfolding = _unfolding(meetings, counts, len(own))
+        vectors, values = spectrum(unfolding.T.tocsr(), unfolding, random_start(len(own), rank, rng), POWER_STEPS, 1)
+        parts.insert(0, (vectors * np.sqrt(values))[:, :rank])
+    parts = [_standardised(part, own) for part in parts]
+    parts[-1] *= COUNT_SHARE
+    table = _padded(_standardised(np.hstack(parts), own))
+    rows = rng.choice(len(weights), min(GUESS_EVENTS, len(weights)), replace=False)
+    sample = {meeting.other: codes[meeting.other][rows] for meeting in meetings}
+    return Coordinates(table, guesses=_guesses(table[codes[mode][rows]], sample, weights[rows], meetings, counts))
+
+
+def _unfolding(meetings: list[Meeting], counts: Sequence[Array], size: int) -> SparseArray:
+    """The square-rooted flattenings side by side, with columns damped by their mass and rows of unit length."""
+    rows, columns, values, width = [], [], [], 0
+    for other, own_codes, other_codes, weights, members in meetings:
+        n_columns = len(counts[other])
+        if members is not None:
+            by_label = (
+                sp.csr_array((weights, (own_codes, other_codes)), (size, n_columns)) @ unit_rows(members)
+            ).tocoo()
+            own_codes, other_codes, weights, n_columns = by_label.row, by_label.col, by_label.data, members.shape[1]
+        roots = np.sqrt(weights)
+        rows.append(own_codes)
+        columns.append(other_codes + width)
+        values.append(roots / np.sqrt(np.bincount(other_codes, roots, n_columns) + 1).astype(np.float32)[other_codes])
+        width += n_columns
+    return unit_rows(
+        sp.csr_array((np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))), (size, width))
+    )
+
+
+def _guesses(
+    left: Array, sample: dict[int, Array], weights: Array, meetings: list[Meeting], counts: Sequence[Array]
+) -> dict[int, Array]:
+    """Backfit some events' coordinates, which are overwritten, on their other labels."""
+    events, minus_ones = np.arange(len(left), dtype=np.int32), np.full(len(left), -1, np.float32)
+    guesses, masses, priors = {}, {}, {}
+    for meeting in sorted(meetings, key=lambda meeting: len(counts[meeting.other])):
+        other, size = meeting.other, len(counts[meeting.other])
+        # The prior counts distinct labels of this mode, not events: one label's many events are one observation.
+        clumping = np.bincount(meeting.other_codes, meeting.weights**2, size) / (counts[other] + 1e-9)
+        priors[other] = (GUESS_PRIOR * clumping + 1e-9).astype(np.float32)[:, None]
+        masses[other] = np.bincount(sample[other], weights, size).astype(np.float32)[:, None] + priors[other]
+        guesses[other] = np.zeros((size, left.shape[1]), np.float32)
+    for other in 2 * list(guesses):
+        step = -priors[other] * guesses[other]
+        _native.terms.add_rows(step, sample[other], events, left, weights)
+        step /= masses[other]
+        guesses[other] += step
+        _native.terms.add_rows(left, events, sample[other], step, minus_ones)
+    return guesses

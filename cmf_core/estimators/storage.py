@@ -1,0 +1,166 @@
+"""An estimator's space and scores as documents. Kernels index with these arrays, so reading checks every shape."""
+
+import numpy as np
+
+from cmf_core import _native
+from cmf_core._documents import read_array, read_value
+from cmf_core._types import Array, Document
+from cmf_core.base.pairs import Pairs
+from cmf_core.estimators.coordinates import Coordinates
+from cmf_core.estimators.flattenings import HASHED_COLUMNS, HASHED_ROWS, Flattening
+from cmf_core.estimators.score import Score
+from cmf_core.estimators.second_stage import N_BLOCKS, SecondStage
+from cmf_core.estimators.space import Space
+from cmf_core.estimators.terms import CELLS, FACTOR_RANK, Factor, State
+from cmf_core.estimators.trees import Trees
+from cmf_core.estimators.variances import Variances
+
+NOT_NEGATIVE = (0, np.inf)
+MOST_WIDTH = 128
+
+
+def space_to_document(space: Space) -> Document:
+    return {
+        "counts": dict(enumerate(space.counts)),
+        "coordinates": {mode: entry._asdict() for mode, entry in space.coordinates.items()},
+        "flattenings": [
+            {"modes": list(modes), "pairs": pairs and pairs._asdict()} for modes, pairs in space.flattenings
+        ],
+    }
+
+
+def score_to_document(score: Score) -> Document:
+    trees = score.second_stage.trees
+    return {
+        **score._asdict(),
+        "variances": score.variances._asdict(),
+        "states": [
+            {
+                "values": state.values,
+                "masses": state.masses,
+                "moments": state.moments,
+                "factor": state.factor
+                and {
+                    "values": dict(enumerate(state.factor.values)),
+                    "variances": dict(enumerate(state.factor.variances)),
+                    "priors": state.factor.priors,
+                },
+            }
+            for state in score.states
+        ],
+        "second_stage": {**score.second_stage._asdict(), "trees": trees and trees._asdict()},
+    }
+
+
+def _numbers(values: list[int], size: int) -> list[int]:
+    if any(type(value) is not int or not 0 <= value < size for value in values) or len(set(values)) < len(values):
+        raise ValueError("a mode or a flattening is out of range")
+    return list(values)
+
+
+def _floats(document: Document, key: str | int, *shape: int | None, positive: bool = False) -> Array:
+    return read_array(document, key, np.float32, shape, NOT_NEGATIVE if positive else None)
+
+
+def space_from_document(document: Document, most_codes: list[int], most_labels: list[int]) -> Space:
+    counts = [read_array(document["counts"], mode, float, [None], NOT_NEGATIVE) for mode in range(len(most_codes))]
+    sizes = [len(count) for count in counts]
+    if not all(0 < size <= most for size, most in zip(sizes, most_codes, strict=True)):
+        raise ValueError("a mode has more counts than codes, or none")
+    coordinates = {}
+    for mode in _numbers(list(document["coordinates"]), len(sizes)):
+        entry = document["coordinates"][mode]
+        table = _floats(entry, "table", sizes[mode], None)
+        width = table.shape[1]
+        guesses = {i: _floats(entry["guesses"], i, None, width) for i in _numbers(list(entry["guesses"]), len(sizes))}
+        described = (
+            (None, None) if guesses else (_floats(entry, "by_label", None, width), _floats(entry, "offset", width))
+        )
+        if (
+            width % 8
+            or not 0 < width <= MOST_WIDTH
+            or (described[0] is not None and len(described[0]) > most_labels[mode])
+        ):
+            raise ValueError("a mode's coordinates have a wrong shape")
+        coordinates[mode] = Coordinates(table, *described, guesses)
+    flattenings = []
+    for entry in document["flattenings"]:
+        modes = tuple(_numbers(entry["modes"], len(sizes)))
+        shape = [sizes[mode] for mode in modes] if len(modes) <= 2 else [HASHED_ROWS, HASHED_COLUMNS]
+        pairs = None if len(modes) == 1 else Pairs.from_document(entry["pairs"], shape[0], shape[1])
+        if pairs is not None and pairs.size == 0:
+            raise ValueError("a flattening has no cells")
+        flattenings.append(Flattening(modes, pairs))
+    return Space(counts, coordinates, flattenings)
+
+
+def _state_from_document(
+    document: Document, flattening: Flattening, keys: list[int], space: Space, leading: bool
+) -> State:
+    sizes, modes = space.sizes, flattening.modes
+    shapes: dict[int, tuple[int, ...]] = {
+        CELLS: (sizes[modes[0]] if flattening.pairs is None else flattening.pairs.size,)
+    }
+    for mode in modes if len(modes) <= 2 else ():
+        if mode in keys:
+            partner = flattening.partner(mode)
+            shapes[mode] = 1 if partner is None else sizes[partner], space.coordinates[mode].table.shape[1]
+    factor = None
+    if (stored := document["factor"]) is not None:
+        first, second = modes
+        values, variances = (
+            [
+                _floats(stored[name], i, sizes[mode], FACTOR_RANK, positive=name == "variances")
+                for i, mode in enumerate((first, second))
+            ]
+            for name in ("values", "variances")
+        )
+        factor = Factor(values, variances, _floats(stored, "priors", 2, FACTOR_RANK, positive=True))
+    return State(
+        {key: _floats(document["values"], key, *shapes[key]) for key in keys},
+        {key: _floats(document["masses"], key, *shape, positive=True) for key, shape in shapes.items()},
+        factor,
+        _floats(document, "moments", 2, *shapes[CELLS]) if leading else None,
+    )
+
+
+def _second_stage_from_document(document: Document, n_features: int) -> SecondStage:
+    trees = None
+    if (stored := document["trees"]) is not None:
+        features = read_array(stored, "features", np.int32, [None, _native.boosting.TREE_LEAVES], (0, n_features))
+        trees = Trees(
+            features, _floats(stored, "thresholds", *features.shape), _floats(stored, "leaves", *features.shape)
+        )
+    return SecondStage(
+        read_array(document, "line", float, [2]),
+        read_array(document, "adjusted_line", float, [2]),
+        _floats(document, "centres", n_features, 1),
+        _floats(document, "scales", n_features, 1),
+        _floats(document, "coefficients", 3, n_features),
+        trees,
+    )
+
+
+def score_from_document(document: Document, space: Space) -> Score:
+    leading = _numbers(document["leading"], len(space.flattenings))
+    terms = [{int(key): read_value(own, key, float) for key in own} for own in document["variances"]["terms"]]
+    variances = Variances(read_value(document["variances"], "noise", float), terms)
+    spread = read_value(document, "spread", float)
+    if not leading or min(spread, variances.noise, *(value for own in terms for value in own.values())) <= 0:
+        raise ValueError("a variance is not positive")
+    parts = enumerate(zip(document["states"], space.flattenings, terms, strict=True))
+    return Score(
+        read_value(document, "mean", float),
+        spread,
+        read_value(document, "logistic", bool),
+        variances,
+        [
+            _state_from_document(state, flattening, list(own), space, i in leading)
+            for i, (state, flattening, own) in parts
+        ],
+        read_value(document, "mean_square", float),
+        leading,
+        _second_stage_from_document(document["second_stage"], 1 + N_BLOCKS * len(leading)),
+        _numbers(document["guarded"], len(space.counts)),
+        read_array(document, "importances", float, [len(space.flattenings) + 1], NOT_NEGATIVE),
+    )
