@@ -1,5 +1,6 @@
 """Cells of text as their writer meant them: without padding, with composed accents, and null where missing."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,15 +19,22 @@ _PADDING = " \t\n\0\u00a0\u3000"
 
 def tidy(column: ArrowArray, na: Sequence[str]) -> ArrowArray:
     """For a column whose empty cells are null already."""
-    buffers = [chunk.buffers()[2] for chunk in chunks_of(column)]
+    buffers = [memoryview(data) for chunk in chunks_of(column) if (data := chunk.buffers()[2])]
     # As signed numbers, the bytes of spaces and of all but ASCII lie below the printable ones.
-    lowest = min((np.frombuffer(data, np.int8).min(initial=127) for data in buffers if data), default=127)
-    if lowest < 0:
-        column = pc.utf8_normalize(column, "NFC")
+    lowest = min((np.frombuffer(data, np.int8).min() for data in buffers), default=127)
+    if lowest < 0 and not all(unicodedata.is_normalized("NFC", str(data, errors="ignore")) for data in buffers):
+        column = _composed(column)
     if lowest <= ord(" "):
         column = pc.utf8_trim(column, _PADDING)
         na = [*na, ""] if pc.min(pc.binary_length(column)).as_py() == 0 else na
     return without(column, na)
+
+
+def _composed(column: ArrowArray) -> ArrowArray:
+    """In older versions of Arrow, `utf8_normalize` takes accents apart even when asked to compose them."""
+    distinct = pc.unique(column).drop_null()
+    composed = text_column([unicodedata.normalize("NFC", text) for text in distinct.to_pylist()])
+    return composed.cast(column.type).take(pc.index_in(column, distinct))
 
 
 def without(column: ArrowArray, missing: Sequence[str]) -> ArrowArray:

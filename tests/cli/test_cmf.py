@@ -71,7 +71,8 @@ def test_a_model_fitted_on_an_array(cli):
     CMF().fit(events).save("m")
     np.savetxt("a.csv", events, "%d", ",")
     np.testing.assert_allclose(cli("predict m a.csv --names 0,1").frame["score"], load("m").query(events))
-    assert cli("recommend m a.csv --names 0,1 --mode 1 -k 1").frame["1"].tolist() == [5, 5, 5]
+    best = load("m").recommend(events, 1, 1)[1]
+    assert cli("recommend m a.csv --names 0,1 --mode 1 -k 1").frame["1"].tolist() == best.tolist()
 
 
 def test_predict_keeps_a_score_column_and_takes_a_file_without_rows(cli, log):

@@ -262,6 +262,23 @@ def test_json_values(save):
     }
 
 
+def test_regular_json_and_json_with_blank_lines_give_the_same_text(save):
+    events = [
+        {"id": "007", "n": 4.0, "big": 2**62 + 1, "flag": True, "tags": [1, 2], "day": "2024-01-02"},
+        {"id": "", "n": 1e-5, "big": 0, "flag": False, "tags": None},
+        {"id": " é", "n": 1.25e-9, "big": None, "tags": []},
+    ]
+    for gap in "\n", "\n\n":
+        assert read(save(gap.join(map(json.dumps, events)), "a.jsonl")) == {
+            "id": ["007", None, "é"],
+            "n": ["4", "0.00001", "1.25e-9"],
+            "big": [str(2**62 + 1), "0", None],
+            "flag": ["true", "false", None],
+            "tags": [["1", "2"], [], []],
+            "day": ["2024-01-02", None, None],
+        }
+
+
 def test_a_late_json_key_is_not_lost_silently(save, monkeypatch):
     monkeypatch.setattr(json_lines, "_FIRST_EVENTS", 1)
     path = save('{"a": 1}\n{"a": 2, "b": 3}\n', "a.jsonl")

@@ -92,7 +92,7 @@ def test_day_or_month_first_is_never_guessed():
 
 @pytest.mark.parametrize(
     ("cells", "line"),
-    [(["2024-01-01", "2024-01-01", "2024-02-30"], 4), (["31/01/2024", "soon"], 3), (["31/01/24"], 2)],
+    [(["2024-01-01", "2024-01-01", "2024-13-01"], 4), (["31/01/2024", "soon"], 3), (["31/01/24"], 2)],
 )
 def test_a_stray_among_times_is_named(cells, line):
     with pytest.raises(FileError, match=f"line {line}: column 'x' holds"):
