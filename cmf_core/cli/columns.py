@@ -14,7 +14,7 @@ from cmf_core.files.errors import warn
 from cmf_core.files.numbers import look_fractional, look_like_amounts, look_numeric, read_numbers
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Rows
-from cmf_core.files.times import NotATimeError, look_like_times, read_times
+from cmf_core.files.times import NotATimeError, look_like_seconds, look_like_times, read_times
 from cmf_core.tables.arrays import combined, is_valid, to_arrow, to_floats, to_numpy
 from cmf_core.tables.cells import is_list
 from cmf_core.tables.numbering import is_text
@@ -63,7 +63,7 @@ class Converter:
         if rows.typed or not is_text(column.type):
             return assign_roles(as_table(rows.table.select([name])), None)[name], column
         if look_like_times(column, self.options.date_format):
-            remedy = f"so it is read as labels; see --na and --date-format, or give {as_labels}"
+            remedy = f"the column is read as labels; see --na and --date-format, or give {as_labels}"
             try:
                 return "time", self._times(rows, name, remedy)
             except NotATimeError as error:
@@ -72,6 +72,11 @@ class Converter:
             numbers = self._numbers(rows, name, f"{_IF_MISSING}; if the column holds labels, give {as_labels}")
             if any(map(has_fractions, numbers.chunks)):
                 return "number", numbers
+        elif look_like_seconds(column):
+            warn(
+                f"{rows.file}: column {name!r} may hold seconds since 1970, but is read as labels; "
+                f"say which with --role {name}=time or {as_labels}"
+            )
         elif look_like_amounts(column):
             warn(
                 f"{rows.file}: column {name!r} holds numbers with a unit, which are read as labels; "

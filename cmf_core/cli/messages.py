@@ -24,6 +24,7 @@ _WORDS = {
     "dims": "--dims",
     "nnz": "--nnz",
     "roles": "--role",
+    "y": "the --target",
 }
 _FIRST_WORDS = "mode|exclude|candidates|attributes|target|split|by|rank"
 _QUOTED = r"""(?<!\w)(?:'[^']*'|"[^"]*")"""

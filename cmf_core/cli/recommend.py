@@ -66,6 +66,8 @@ def _lists(saved: "SavedModel", batches: Iterator["Rows"], arguments: argparse.N
     settings: dict[str, Any] = {"mode": saved.names[mode], "k": arguments.k}
     if (position := saved.class_position(arguments.target_class)) is not None:
         settings["target_class"] = saved.model.classes_[position]
+    elif saved.is_classifier and len(saved.model.classes_) > 2:
+        raise UsageError(f"say which class to rank by, as in --target-class {saved.model.classes_[-1]}")
     if arguments.candidates is not None:
         candidates = read_whole([arguments.candidates], saved.options)
         require_columns(candidates, [mode], "--candidates needs")

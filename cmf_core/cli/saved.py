@@ -14,7 +14,10 @@ from cmf_core._types import ArrowArray, Name, TableLike
 from cmf_core.cli.columns import Converter
 from cmf_core.cli.messages import UsageError
 from cmf_core.cli.options import read_options
+from cmf_core.files.cells import without
+from cmf_core.files.errors import warn
 from cmf_core.files.header import respell
+from cmf_core.files.matching import matches
 from cmf_core.files.rows import Rows
 from cmf_core.files.source import read_batches
 from cmf_core.loading import load
@@ -34,10 +37,11 @@ class SavedModel:
         self.unused: list[str] = [*notes.get("unused", ()), *(name for name in self.names if name not in self.roles)]
         self.options = read_options(arguments)._replace(expected=(*self.roles, *self.unused, *ignored))
         separators = notes.get("multi", {}) | {self.column(name, "--multi"): mark for name, mark in arguments.multi}
-        self._converter = Converter(self.options, separators, dict(notes.get("habits", {})))
+        self._na = (*notes.get("na", ()), *self.options.na)
+        self._converter = Converter(self.options._replace(na=self._na), separators, dict(notes.get("habits", {})))
         encoder = self.model._fitted.encoder
-        self._kinds = {
-            str(mode.column): parse_kind(vocabulary.kind)
+        self._vocabularies = {
+            str(mode.column): vocabulary
             for mode, vocabulary in zip(encoder.modes, encoder.vocabularies, strict=True)
             if mode.part == "label"
         }
@@ -74,12 +78,16 @@ class SavedModel:
                 warnings.simplefilter("ignore", UnknownLabelsWarning)
 
     def table(self, rows: Rows, names: Iterable[str]) -> TableLike:
-        """Some columns as the model was fitted on them. One that it lacks holds labels."""
+        """Some columns as the model was fitted on them."""
         columns = {}
         for name in names:
-            column = self._converter.column(rows, name, self.roles.get(name, "label"))
-            untyped = name in self._kinds and is_text(column.type) and not rows.typed
-            columns[name] = _as_trained(column, self._kinds[name]) if untyped else column
+            column = without(rows.table[name], self._na)
+            column = self._converter.column(rows.with_table(pa.table({name: column})), name, self.roles[name])
+            if name in self._vocabularies and is_text(column.type) and not rows.typed:
+                if self._vocabularies[name].had_lists and matches(column, r"(?s).*[|,;].*").any():
+                    warn(f"the model has several labels in a cell of {name!r}; split them, as in --multi '{name}=|'")
+                column = _as_trained(column, parse_kind(self._vocabularies[name].kind))
+            columns[name] = column
         return as_table(pa.table(columns)).renamed([self.names.get(name, name) for name in columns])
 
 

@@ -89,6 +89,7 @@ class Training:
         return {
             "target": self._arguments.target,
             "unused": self._unused,
+            "na": list(self.options.na),
             "multi": self.converter.separators,
             "habits": self.converter.habits,
         }

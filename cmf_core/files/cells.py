@@ -38,8 +38,12 @@ def _composed(column: ArrowArray) -> ArrowArray:
 
 
 def without(column: ArrowArray, missing: Sequence[str]) -> ArrowArray:
-    """Null for each of these texts."""
+    """Null for each of these texts. A column of another type stays as it is."""
     if not missing:
+        return column
+    if pa.types.is_dictionary(column.type) or pa.types.is_string_view(column.type):
+        column = column.cast(column.type.value_type if pa.types.is_dictionary(column.type) else TEXT)
+    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column
     return pc.if_else(pc.is_in(column, text_column(missing).cast(column.type)), pa.nulls(1, column.type)[0], column)
 

@@ -10,7 +10,6 @@ from cmf_core.files.cells import without
 from cmf_core.files.header import check_distinct
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Origin, Rows
-from cmf_core.tables.numbering import is_text
 
 _BATCH_ROWS = 1 << 18
 
@@ -22,7 +21,7 @@ def read_parquet(stream: IO[bytes], name: str, options: ReadOptions) -> Iterator
     names = [column for column in file.schema_arrow.names if not column.startswith("__index_level_")]
 
     def as_rows(table: pa.Table, first: int) -> Rows:
-        columns = [without(table[key], options.na) if is_text(table[key].type) else table[key] for key in names]
+        columns = [without(table[key], options.na) for key in names]
         return Rows(pa.table(columns, names=names), [Origin(name, "row", range(first, first + len(table)))], typed=True)
 
     first = 1

@@ -33,6 +33,11 @@ def look_like_times(column: ArrowArray, date_format: str | None) -> bool:
     return mostly_match(column, _ANY_DATE)
 
 
+def look_like_seconds(column: ArrowArray) -> bool:
+    """Whether the cells are whole numbers that, as seconds since 1970, would fall between 1995 and 2039."""
+    return mostly_match(column, r"[89]\d{8}|1\d{9}|2[01]\d{8}")
+
+
 def read_times(
     rows: Rows, name: str, date_format: str | None, habit: str | None, remedy: str
 ) -> tuple[ArrowArray, str | None]:

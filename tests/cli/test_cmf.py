@@ -56,6 +56,9 @@ def test_predict_splits_cells_as_fit_did(cli):
     scored = cli("predict m a.csv").frame
     assert scored["genres"][0] == "jazz|news"
     np.testing.assert_allclose(scored["score"], CMF().fit(events).query(events))
+    CMF().fit(events).save("m")
+    assert "--multi 'genres=|'" in cli("predict m a.csv").err
+    np.testing.assert_allclose(cli("predict m a.csv --multi 'genres=|'").frame["score"], scored["score"])
 
 
 def test_a_model_from_python_knows_its_labels_in_a_file_from_pandas(cli):
