@@ -77,13 +77,14 @@ def run_reporting(run: Callable[[], None]) -> int:
         except KeyboardInterrupt:
             return INTERRUPTED
         except BrokenPipeError:
-            _discard_output()
             return PIPE_CLOSED
         except Exception as error:
             if os.environ.get("CMF_CORE_TRACEBACK"):
                 raise
             _report("error", _describe(error))
             return MISUSED if isinstance(error, UsageError) else FAILED
+        finally:
+            _settle_output()
     return 0
 
 
@@ -102,6 +103,9 @@ def _report(level: str, message: str) -> None:
     note(f"cmf-core: {level}: {line}")
 
 
-def _discard_output() -> None:
-    """Otherwise Python fails again when it flushes standard output at exit."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _settle_output() -> None:
+    """Drop output that cannot be written, or Python fails on it again at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
