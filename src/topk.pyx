@@ -18,7 +18,7 @@ cdef enum:
     BLOCK_ROWS = 48
     CHUNK = 512  # candidates; a multiple of every panel width
     PITCH = CHUNK + 16  # keeps the rows of a tile in different cache sets
-    MAX_PRODUCTS = 8
+    MAX_PRODUCTS = 160
     SCAN = 32
 
 

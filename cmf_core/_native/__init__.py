@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 _PORTABLE = ("runtime", "eigen", "labels", "objects", "checks")
-_VECTORISED = ("events", "sweeps", "products", "topk", "pairs", "terms", "boosting")
+_VECTORISED = ("events", "sweeps", "products", "topk", "pairs", "terms", "boosting", "ranking")
 
 if TYPE_CHECKING:
     from . import boosting as boosting
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from . import objects as objects
     from . import pairs as pairs
     from . import products as products
+    from . import ranking as ranking
     from . import runtime as runtime
     from . import sweeps as sweeps
     from . import terms as terms

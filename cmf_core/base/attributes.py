@@ -53,7 +53,9 @@ def find_attributes(codes: Sequence[Array], counts: Sequence[Array], modes: Sequ
     return found
 
 
-def with_latest(attributes: Attributes, codes: Sequence[Array], sizes: Sequence[int]) -> Attributes:
+def with_latest(
+    attributes: Attributes, codes: Sequence[Array] | Mapping[int, Array], sizes: Sequence[int]
+) -> Attributes:
     """A copy that has taken in more events."""
     updated = {pair: extended(latest, sizes[pair[0]], -1) for pair, latest in attributes.items()}
     for (mode, other), latest in updated.items():

@@ -72,6 +72,15 @@ class Coding:
                 return sp.eye_array(len(self.vocabulary), format="csr")
             return self._members.to_matrix(np.ones(self._members.size), len(self.vocabulary))
 
+    def as_cells(self) -> Cells:
+        """A column with a row for each code."""
+        labels = self.vocabulary.as_cells()
+        return (
+            labels._replace(codes=np.arange(len(self), dtype=np.int32), members=self.members())
+            if self.has_sets
+            else labels
+        )
+
     def cells_of(self, codes: Array) -> Cells:
         """A column with these codes. A code of -1 gives a cell with no label, which is unknown."""
         members, texts = self.members(), self.vocabulary.texts()

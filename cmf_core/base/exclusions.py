@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from cmf_core._threads import map_in_threads, thread_count
 from cmf_core._types import Array, ArrowArray, Name, SparseArray, TableLike
+from cmf_core.base.sparse import one_hot
 from cmf_core.tables.cells import Cells, read_cells
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.numbering import Numbering, renumber
@@ -54,8 +55,7 @@ def exclusions(
     numbers = _positions(labels, candidates)
     kept = (of_event >= 0) & (numbers >= 0)
     banned = sp.csr_array((np.ones(kept.sum(), bool), (of_event[kept], numbers[kept])), (n_groups, len(candidates)))
-    rows = np.ones(contexts.n_rows), of_context, np.arange(contexts.n_rows + 1)
-    return sp.csr_array(rows, (contexts.n_rows, n_groups)), banned
+    return one_hot(of_context, n_groups), banned
 
 
 def _key_columns(events: Table, exclude_on: Any, contexts: Table, mode: Name) -> list[Name]:

@@ -206,3 +206,14 @@ def read_weighted(
         raise ValueError("every sample_weight is zero: there are no events to learn from")
     kept = np.flatnonzero(weights)
     return [column.take(kept) for column in cells], weights[kept]
+
+
+def in_chunks(columns: list[Cells], weights: Array | None, size: int) -> Iterator[tuple[list[Cells], Array | None]]:
+    """Runs of events, each with only its own labels, so that a model may stop after any of them."""
+    n_events = len(columns[0].codes)
+    for start in range(0, n_events, size):
+        rows = slice(start, start + size)
+        yield (
+            columns if n_events <= size else [cells.take(rows) for cells in columns],
+            None if weights is None else weights[rows],
+        )

@@ -6,7 +6,7 @@ from cmf_core import _native
 from cmf_core._checks import contiguous
 from cmf_core._threads import checkpoint, thread_count
 from cmf_core._types import Array, SparseArray
-from cmf_core.base.top_k import Sparse
+from cmf_core.base.sparse import Sparse
 
 OVERSAMPLE = 8
 FLOAT = np.dtype(np.float32)
@@ -21,7 +21,7 @@ def sparse_times_dense(matrix: SparseArray, dense: Array, n_threads: int | None)
     product = np.zeros((matrix.shape[0], dense.shape[1]), FLOAT)
     if product.size and len(dense):
         threads = thread_count(n_threads, matrix.nnz * dense.shape[1] / 16)
-        _native.pairs.multiply(Sparse.of(matrix, FLOAT), contiguous(dense, FLOAT), product, threads)
+        _native.pairs.multiply(Sparse.of(matrix), contiguous(dense, FLOAT), product, threads)
     return product
 
 

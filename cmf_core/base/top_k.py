@@ -10,21 +10,11 @@ from cmf_core._checks import contiguous
 from cmf_core._memory import require_memory
 from cmf_core._threads import thread_count
 from cmf_core._types import Array, SparseArray
+from cmf_core.base.sparse import Sparse
 
 ROUND_WORK = 4e9  # multiply-adds between looks at Ctrl-C
 MOST_ROWS = 16_384
 RESCORE_WORK = 8_000
-
-
-class Sparse(NamedTuple):
-    starts: Array
-    columns: Array
-    values: Array
-
-    @classmethod
-    def of(cls, matrix: SparseArray, dtype: np.dtype[Any]) -> "Sparse":
-        parts = (matrix.indptr, np.int64), (matrix.indices, np.int32), (matrix.data, dtype)
-        return cls(*(contiguous(array, kind) for array, kind in parts))
 
 
 class Block(NamedTuple):

@@ -10,7 +10,7 @@ from cmf_core._atomic import uninterrupted
 from cmf_core._checks import check_integer
 from cmf_core._progress import progress_bar
 from cmf_core._types import Array, Name, SparseArray, TableLike
-from cmf_core.base.model import ByMode, Model, check_sample_weight, read_weighted
+from cmf_core.base.model import ByMode, Model, check_sample_weight, in_chunks, read_weighted
 from cmf_core.cmf.fitted import FittedCMF
 from cmf_core.cmf.settings import check_settings
 from cmf_core.tables.encoder import Encoder, stack_codes
@@ -96,12 +96,10 @@ class CMF(Model[FittedCMF]):
             n_events = len(columns[0].codes)
             with fitted.lock, progress_bar(self.progress, n_events, "fitting", "events") as advance:
                 chunk = sums.check_room(sums.counts_with(columns))
-                for start in range(0, n_events, chunk):
-                    rows = slice(start, start + chunk)
-                    part = columns if n_events <= chunk else [cells.take(rows) for cells in columns]
+                for part, part_weights in in_chunks(columns, weights, chunk):
                     with uninterrupted():
                         fitted.forget_scores()
-                        sums.add(part, None if weights is None else weights[rows], chunk, self.n_threads, advance)
+                        sums.add(part, part_weights, chunk, self.n_threads, advance)
                         fitted.n_events += len(part[0].codes)
         return self
 

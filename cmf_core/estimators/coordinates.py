@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from cmf_core import _native
 from cmf_core._types import Array, SparseArray
+from cmf_core.base.sparse import by_entry, with_values
 from cmf_core.base.spectrum import in_octets, random_start, sparse_times_dense, spectrum
 from cmf_core.estimators.flattenings import Placed
 
@@ -47,10 +48,8 @@ class Coordinates(NamedTuple):
 
 
 def unit_rows(matrix: SparseArray) -> SparseArray:
-    lengths = np.diff(matrix.indptr)
-    squares = np.bincount(np.repeat(np.arange(len(lengths)), lengths), matrix.data**2, len(lengths))
-    scaled = matrix.data / np.repeat(np.sqrt(squares + 1e-12), lengths)
-    return sp.csr_array((scaled.astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)
+    squares = np.bincount(by_entry(matrix, np.arange(matrix.shape[0])), matrix.data**2, matrix.shape[0])
+    return with_values(matrix, matrix.data / by_entry(matrix, np.sqrt(squares + 1e-12)))
 
 
 def _padded(table: Array) -> Array:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._types import Array, SparseArray
+from cmf_core._types import Array
+from cmf_core.base.sparse import one_hot, take_rows
 from cmf_core.base.top_k import Block, Candidates
 from cmf_core.estimators.score import Located, Score, sum_rows
 from cmf_core.estimators.space import Events, Space
@@ -14,17 +15,6 @@ from cmf_core.estimators.terms import CELLS
 SHORTLIST = 512
 
 Rescore = Callable[[Events], tuple[Array, Array]]
-
-
-def _rows(table: Array, codes: Array) -> Array:
-    return np.asarray(table[codes] * (codes >= 0)[:, None])
-
-
-def _one_hot(codes: Array, size: int) -> SparseArray:
-    known = codes >= 0
-    return sp.csr_array(
-        (np.ones(known.sum(), np.float32), codes[known], np.r_[0, np.cumsum(known)]), (len(codes), size)
-    )
 
 
 class Shortlister:
@@ -49,7 +39,7 @@ class Shortlister:
         located = Located(space, candidates)
         within = [own.issuperset(flattening.modes) for flattening in space.flattenings]
         bias = sum_rows(located.contributions(score.states)[within])
-        spread = [_one_hot(candidates.codes[ours], space.sizes[ours]) for _, ours, _ in self.tables]
+        spread = [one_hot(candidates.codes[ours], space.sizes[ours]) for _, ours, _ in self.tables]
         right = np.hstack([*self._dense_side(located, True), bias[:, None]], dtype=np.float32)
         additions = [sp.hstack(spread).T.tocsr()] if spread else []
         self.candidates = Candidates(located.size, np.float32, right, additions=additions, shortlist=SHORTLIST)
@@ -60,15 +50,15 @@ class Shortlister:
             mode = ours if of_candidates else theirs
             for filtered, values in state.values.items():
                 if filtered != CELLS:
-                    columns.append(located.points[mode].dense() if filtered == mode else _rows(values, codes[mode]))
+                    columns.append(located.points[mode].dense() if filtered == mode else take_rows(values, codes[mode]))
             if state.factor is not None:
-                columns.append(_rows(state.factor.values[flattening.modes.index(mode)], codes[mode]))
+                columns.append(take_rows(state.factor.values[flattening.modes.index(mode)], codes[mode]))
         return columns
 
     def block(self, contexts: Events) -> Block:
         located = Located(self.space, contexts)
         left = np.hstack([*self._dense_side(located, False), np.ones((located.size, 1), np.float32)])
-        picked = [_one_hot(contexts.codes[theirs], table.shape[0]) @ table for theirs, _, table in self.tables]
+        picked = [one_hot(contexts.codes[theirs], table.shape[0]) @ table for theirs, _, table in self.tables]
 
         def rescore(rows: Array, numbers: Array) -> tuple[Array, Array]:
             sides = contexts.take(rows), self.events.take(numbers)

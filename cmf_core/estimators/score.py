@@ -46,23 +46,20 @@ class Located:
                 kernels.add_dots(part, *(codes[mode] for mode in flattening.modes), *state.factor.values)
         return parts
 
-    def features(
-        self, states: Sequence[State], parts: Array, leading: Sequence[int], weights: Array | None = None
-    ) -> Array:
-        """The second stage's input. Held-out events bring `weights`, their cells' weights without themselves."""
+    def features(self, states: Sequence[State], parts: Array, leading: Sequence[int]) -> Array:
+        """The second stage's input."""
         features = np.empty((1 + N_BLOCKS * len(leading), self.size), np.float32)
         features[0] = sum_rows(parts)
-        contributions, masses, means, errors = features[1:].reshape(N_BLOCKS, len(leading), -1)
-        contributions[...] = parts[list(leading)]
+        contributions, counts, means, errors = features[1:].reshape(N_BLOCKS, len(leading), -1)
+        contributions[...], masses = parts[list(leading)], np.empty_like(counts)
         for i, number in enumerate(leading):
             state, cells = states[number], self.cells(number)
             assert state.moments is not None
-            _native.terms.take(masses[i], state.masses[CELLS], cells)
-            _native.terms.take(means[i], state.moments[0], cells)
-            _native.terms.take(errors[i], state.moments[1], cells)
+            for out, values in zip((masses, counts, means, errors), (state.masses[CELLS], *state.moments), strict=True):
+                _native.terms.take(out[i], values, cells)
         means /= masses + MEAN_PRIOR
         errors /= masses + ERROR_PRIOR
-        np.log((masses if weights is None else weights) + 1, out=masses)
+        np.log(counts + 1, out=counts)
         return features
 
 

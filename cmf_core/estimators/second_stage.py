@@ -19,6 +19,10 @@ N_BLOCKS = 4  # features for each leading flattening; the sum itself comes befor
 CUBED_BLOCKS = (0, 2)
 CHUNK = 4096
 CLIP = 5.0
+LEAST_SPREAD = 0.05  # so that a feature that hardly varies is not magnified
+LEAST_EVIDENCE = 1.0
+# Two events of one cell are each in the other's features, so their likelihoods count that agreement twice.
+TEMPER = 0.5
 
 
 class SecondStage(NamedTuple):
@@ -88,8 +92,11 @@ def _newton(
     n_steps: int,
     groups: Sequence[slice],
     n_threads: int,
-) -> Array:
-    """Penalised Newton steps over chunks of events. Each group's ridge is set to maximise the evidence."""
+) -> tuple[Array, float]:
+    """Penalised Newton steps over chunks of events. Each group's ridge is set to maximise the evidence.
+
+    Also returns the log Bayes factor for the groups' coefficients, those after the first two, against their absence.
+    """
     (centre, precision), beta = prior, start
 
     def normal_equations(chunk: int) -> tuple[Array, Array]:
@@ -104,14 +111,17 @@ def _newton(
             parts = map_in_threads(normal_equations, range(len(designs)), n_threads)
             hessian, gradient = (np.sum(part, axis=0, dtype=float) for part in zip(*parts, strict=True))
             hessian[np.diag_indices_from(hessian)] *= 1 + 1e-5  # above float32 rounding, so it stays positive definite
+            hessian, gradient = (part * (TEMPER if groups else 1) for part in (hessian, gradient))
             target = hessian @ beta + gradient
         for _ in range(4 if groups else 1):
             covariance = np.linalg.inv(hessian + np.diag(precision))
             beta = covariance @ (target + precision * centre)
+            used = precision.copy()
             determined = 1 - precision * covariance.diagonal()
             for group in groups:
                 precision[group] = min(max(determined[group].sum() / (beta[group] @ beta[group] + 1e-12), 10), 1e7)
-    return beta
+    own, spread = beta[2:], covariance[2:, 2:]
+    return beta, float(own @ np.linalg.solve(spread, own) + np.linalg.slogdet(spread)[1] + np.log(used[2:]).sum()) / 2
 
 
 def fit_second_stage(
@@ -128,15 +138,17 @@ def fit_second_stage(
         weights = weights / np.float32(np.average((outcomes - features[0]) ** 2, weights=weights) + 1e-6)
     loss, chunks = _Loss(outcomes, weights, logistic), [slice(at, at + CHUNK) for at in range(0, len(outcomes), CHUNK)]
     centres = features.mean(1, keepdims=True)
-    scales = 1 / (features.std(1, keepdims=True) + np.float32(1e-4))
+    scales = 1 / (features.std(1, keepdims=True) + np.float32(LEAST_SPREAD))
     designs = map_in_threads(lambda rows: _design(features[:, rows], centres, scales), chunks, n_threads)
 
     precision = np.array([1.0, 4 / line[1] ** 2])
-    calibration = _newton([design[:2] for design in designs], loss, (line, precision), line * [1, 0.5], 8, [], 1)
+    calibration, _ = _newton([design[:2] for design in designs], loss, (line, precision), line * [1, 0.5], 8, [], 1)
     n_leading, zeros = (len(features) - 1) // N_BLOCKS, np.zeros(len(designs[0]) - 2)
     groups = [slice(at, at + n_leading) for at in range(2, len(designs[0]), n_leading)]
     prior = np.r_[line, zeros], np.r_[precision, zeros + 1000]
-    beta = _newton(designs, loss, prior, np.r_[calibration, zeros], 3, groups, n_threads)
+    beta, evidence = _newton(designs, loss, prior, np.r_[calibration, zeros], 3, groups, n_threads)
+    if evidence < LEAST_EVIDENCE:
+        beta = np.r_[calibration, zeros]
 
     by_block = np.zeros((3, N_BLOCKS, n_leading), np.float32)
     by_block[:2] = beta[2 : 2 + 2 * N_BLOCKS * n_leading].reshape(2, N_BLOCKS, -1)

@@ -9,6 +9,7 @@ from cmf_core._growing import extended
 from cmf_core._threads import map_in_threads
 from cmf_core._types import Array, SparseArray
 from cmf_core.base.coding import Coding
+from cmf_core.base.sparse import take_rows
 from cmf_core.estimators import coordinates as coords
 from cmf_core.estimators.coordinates import Coordinates
 from cmf_core.estimators.flattenings import Flattening, Placed, place, place_pairs, whole_context
@@ -28,10 +29,10 @@ class Points(NamedTuple):
     new_table: Array | None = None
 
     def dense(self) -> Array:
-        points = self.table[self.rows] * (self.rows >= 0)[:, None]
+        points = take_rows(self.table, self.rows)
         if self.new_rows is not None and self.new_table is not None:
-            points += self.new_table[self.new_rows] * (self.new_rows >= 0)[:, None]
-        return np.asarray(points)
+            points += take_rows(self.new_table, self.new_rows)
+        return points
 
 
 class Events(NamedTuple):

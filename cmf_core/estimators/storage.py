@@ -120,7 +120,7 @@ def _state_from_document(
         {key: _floats(document["values"], key, *shapes[key]) for key in keys},
         {key: _floats(document["masses"], key, *shape, positive=True) for key, shape in shapes.items()},
         factor,
-        _floats(document, "moments", 2, *shapes[CELLS]) if leading else None,
+        _floats(document, "moments", 3, *shapes[CELLS]) if leading else None,
     )
 
 

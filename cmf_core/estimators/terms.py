@@ -33,13 +33,13 @@ class State:
     values: dict[int, Array]  # by term: a number for each cell, or a row for each code of the unfiltered mode
     masses: dict[int, Array]  # the weight behind each of those numbers; always there for CELLS
     factor: Factor | None = None
-    # Only where the second stage reads them: by cell, the weighted sums of the outcome and of excess squared error.
+    # Only where the second stage reads them: by cell, its events and weighted sums of outcome and of excess error.
     moments: Array | None = None
     stiffness: dict[int, Array] = field(default_factory=dict)  # in an update, the weight of earlier events
     extra_vectors: list[tuple[Any, ...]] = field(default_factory=list)  # in an update, the factor's two sides
 
 
-def cell_sums(cells: Array, size: int, amounts: Array) -> Array:
+def cell_sums(cells: Array, size: int, amounts: Array | None) -> Array:
     return count_codes(cells, size, amounts).astype(np.float32)
 
 

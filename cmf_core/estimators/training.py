@@ -53,10 +53,7 @@ class Training:
         leading = self._leading(importances)
         map_in_threads(lambda fit: fit.add_moments(self.placed, leading, standard), fits, self.n_threads)
         features = np.hstack(
-            [
-                located.features(fit.states, part, leading, self._without_self(located, leading, rows))
-                for located, fit, part, rows in zip(held_out, fits[1:], parts, folds, strict=True)
-            ]
+            [at.features(fit.states, part, leading) for at, fit, part in zip(held_out, fits[1:], parts, strict=True)]
         )
         del fits[1:], parts, held_out
 
@@ -101,7 +98,8 @@ class Training:
             if factored is not None and (factor := states[factored].factor) is not None:
                 factor.settled = sweep > 1
             solver.sweep(states, variances.terms, variances.noise, weights, residuals)
-        return Solution(states, weights, residuals, float((weights * residuals) @ residuals / (weights.sum() + 1e-9)))
+        mean_square = float((weights * residuals) @ residuals / (weights.sum() + 1e-9))
+        return Solution(states, weights, residuals, mean_square, held is not None)
 
     def _factored(self) -> int | None:
         """The largest pair of modes that both have a covariance filter."""
@@ -128,10 +126,6 @@ class Training:
         best |= {(mode,) for kept in best for mode in kept} or {modes[0]}
         return [i for i, kept in enumerate(modes) if kept in best or len(kept) > 2]
 
-    def _without_self(self, located: Located, leading: list[int], rows: Array) -> Array:
-        masses = np.array([self.cell_weights[number][located.cells(number)] for number in leading])
-        return np.asarray(np.maximum(masses - self.weights[rows], 0))
-
     def _guarded(self, rows: Array) -> list[int]:
         alone = (
             counts[codes[rows]] < 1.001 * self.weights[rows]
@@ -146,12 +140,17 @@ class Solution:
     weights: Array
     residuals: Array
     mean_square: float
+    is_fold: bool = False
 
     def add_moments(self, placed: list[Placed], leading: list[int], outcomes: Array) -> None:
         amounts = [(self.weights * values).astype(float) for values in (outcomes, self.residuals**2 - self.mean_square)]
         for number in leading:
             entry = placed[number]
-            self.states[number].moments = np.array([cell_sums(entry.cells, entry.size, part) for part in amounts])
+            moments = np.array([cell_sums(entry.cells, entry.size, part) for part in (None, *amounts)])
+            # A held-out event sees its cell's count without itself alone, as a new event will. That is a count of
+            # events and not of weight, because its own weight, left out, would give its outcome away.
+            moments[0] -= self.is_fold
+            self.states[number].moments = moments
 
 
 def _folds(n_events: int, rng: np.random.Generator) -> list[Array]:

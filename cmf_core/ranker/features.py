@@ -1,0 +1,166 @@
+"""The features that the ranker blends. Each is a function of the counts, and a product that the top-k can take."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from cmf_core import _native
+from cmf_core._threads import thread_count
+from cmf_core._types import Array, SparseArray
+from cmf_core.base.sparse import Sparse, by_entry, one_hot, take_rows, with_values
+from cmf_core.base.spectrum import sparse_times_dense
+from cmf_core.base.top_k import Block, Candidates
+from cmf_core.ranker.counts import Tally
+from cmf_core.ranker.covariance import RANK, Covariance, Histories
+from cmf_core.ranker.layout import Layout
+
+# The dense features: bands of eigenvectors that share a weight, then two of popularity.
+EDGES = np.array([0, 1, 4, 8, 16, 32, RANK, RANK + 1, RANK + 2], np.intp)
+DENSE_KINDS = ["band"] * 6 + ["log_popularity", "popularity"]
+HISTORY_POWER, HISTORY_SHRINK = 0.75, 0.2
+HABIT_PRIOR = 3.0
+
+
+class Contexts(NamedTuple):
+    codes: Mapping[int, Array]  # of the user and the context modes; -1 is unknown
+    shares: Mapping[int, SparseArray]  # (rows, labels), for the context and attribute modes that are given
+
+    def take(self, rows: Array | slice) -> "Contexts":
+        return Contexts(
+            {i: codes[rows] for i, codes in self.codes.items()}, {i: part[rows] for i, part in self.shares.items()}
+        )
+
+
+class Term(NamedTuple):
+    kind: str
+    source: str | tuple[int, ...]  # what selects its rows: "history", or the modes whose labels do
+    table: SparseArray  # (rows, items)
+
+
+class Query(NamedTuple):
+    left: Array
+    selectors: list[SparseArray]  # by term
+
+
+class Features:
+    def __init__(
+        self,
+        layout: Layout,
+        tallies: Mapping[tuple[int, ...], Tally],
+        shares: Mapping[int, SparseArray | None],
+        n_items: int,
+        unit: float,
+        repeats: bool,
+        covariance_of: Callable[[Histories], Covariance],
+        n_threads: int | None,
+    ) -> None:
+        """`shares` gives each code's share of each label, for the modes that have sets."""
+        self.layout, self.n_items, self.n_threads = layout, n_items, n_threads
+        tables = {modes[:-1]: tally.to_matrix(unit, n_items) for modes, tally in tallies.items()}
+        self._keys = {modes[:-1]: tally.keys for modes, tally in tallies.items()}
+        own = tables[(layout.user,)]
+        histories = Histories(own)
+        self.covariance, self.known_users = covariance_of(histories), histories.user_degrees > 0
+
+        item_counts = np.bincount(own.indices, own.data, n_items) + 0.5
+        self.popularity = item_counts / item_counts.sum()
+        breadth = float(1 / (self.popularity @ self.popularity))  # the effective number of items
+        log_popularity = np.log(self.popularity * n_items).astype(np.float32)
+        vectors, degrees = self.covariance.vectors[:, :RANK], histories.item_degrees
+        self.right = np.column_stack([vectors, log_popularity, degrees * (breadth / degrees.sum())])
+        shrink = (histories.user_degrees / histories.user_mean + HISTORY_SHRINK) ** -HISTORY_POWER / histories.user_mean
+        self._history = with_values(own, histories.matrix.data * by_entry(own, shrink))
+        self._projection = vectors * (histories.item_scales * (breadth * histories.item_mean**0.5))[:, None]
+
+        self.seen = with_values(own, np.ones(own.nnz, np.float32))
+        self.terms = [
+            Term("neighbours", "history", self.covariance.neighbours),
+            Term("seen", (layout.user,), self.seen),
+        ]
+        for mode in (*layout.contexts, *layout.attributes):
+            table = (
+                tables[(mode,)]
+                if (share := shares[mode]) is None
+                else (share.T @ tables[(mode,)]).tocsr().sorted_indices()
+            )
+            lift = with_values(table, np.log1p(table.data / (n_items * self.popularity[table.indices])))
+            self.terms.append(Term("context" if mode in layout.contexts else "attribute", (mode,), lift))
+        if repeats:
+            self.terms += self._habits(tallies, tables, unit, log_popularity)
+        self.kinds = np.array(DENSE_KINDS + [term.kind for term in self.terms])
+
+    def _habits(
+        self,
+        tallies: Mapping[tuple[int, ...], Tally],
+        tables: Mapping[tuple[int, ...], SparseArray],
+        unit: float,
+        log_popularity: Array,
+    ) -> list[Term]:
+        user = self.layout.user
+        own, whole = tables[(user,)], tallies[user, self.layout.item]
+        totals = own.sum(axis=1)
+        values = {
+            "own": np.log1p(own.data),
+            "own_activity": by_entry(own, np.log1p(totals)),
+            "own_popularity": log_popularity[own.indices],
+        }
+        terms = [Term(kind, (user,), with_values(own, data)) for kind, data in values.items()]
+        for mode in self.layout.contexts:
+            table, keys = tables[user, mode], self._keys[user, mode]
+            assert keys is not None
+            users = by_entry(table, keys.firsts())
+            usual = (whole.weights[whole.cells.find(users, table.indices)] / unit + 1e-12) / (totals[users] + 1e-12)
+            terms.append(Term("habit", (user, mode), with_values(table, np.log1p(table.data / (HABIT_PRIOR * usual)))))
+        return terms
+
+    def query(self, contexts: Contexts) -> Query:
+        users = contexts.codes[self.layout.user]
+        chosen = {(self.layout.user,): one_hot(users, self.seen.shape[0])}
+        history = self._history[np.maximum(users, 0)]
+        history.data *= by_entry(history, users >= 0)
+
+        def selector(term: Term) -> SparseArray:
+            if isinstance(term.source, str):
+                return history
+            if (keys := self._keys[term.source]) is not None:
+                return one_hot(keys.find(users, contexts.codes[term.source[1]]), keys.size)
+            found = chosen.get(term.source, contexts.shares.get(term.source[0]))
+            return one_hot(np.full(len(users), -1), term.table.shape[0]) if found is None else found
+
+        left = np.ones((len(users), EDGES[-1]), np.float32)
+        left[:, :RANK] = sparse_times_dense(history, self._projection, self.n_threads)
+        return Query(left, [selector(term) for term in self.terms])
+
+    def candidates(self, items: Array | None = None, guessed: Array | None = None) -> Candidates:
+        """Every item, or some. One that is unknown (-1) has only its `guessed` row of `right`."""
+        right, tables = self.right, [term.table for term in self.terms]
+        if items is not None and not np.array_equal(items, np.arange(self.n_items)):
+            right, columns = take_rows(right, items), one_hot(items, self.n_items).T.tocsr()
+            tables = [table @ columns for table in tables]
+            if guessed is not None:
+                right[items < 0] = guessed
+        return Candidates(len(right), np.float32, right, additions=tables)
+
+    def block(self, query: Query, weights: Array) -> Block:
+        """`weights` is (rows, features)."""
+        dense = np.repeat(weights[:, : len(DENSE_KINDS)], np.diff(EDGES), axis=1)
+        by_term = zip(query.selectors, weights.T[len(DENSE_KINDS) :], strict=True)
+        return Block(
+            query.left * dense, selectors=[with_values(part, part.data * by_entry(part, own)) for part, own in by_term]
+        )
+
+    def gather(self, query: Query, starts: Array, items: Array) -> Array:
+        """(features, listed items), for lists of known items, none of which is empty."""
+        out, kernels = np.empty((len(self.kinds), len(items)), np.float32), _native.ranking
+        threads = thread_count(self.n_threads, 16 * len(items))
+        kernels.gather_bands(out[: len(DENSE_KINDS)], starts, items, query.left, self.right, EDGES, threads)
+        for line, selector, term in zip(out[len(DENSE_KINDS) :], query.selectors, self.terms, strict=True):
+            kernels.gather_product(
+                line, starts, items, Sparse.of(selector), Sparse.of(term.table), self.n_items, threads
+            )
+        return out
+
+
+def count_features(layout: Layout, repeats: bool) -> int:
+    return len(DENSE_KINDS) + 2 + len(layout.contexts) + len(layout.attributes) + repeats * (3 + len(layout.contexts))

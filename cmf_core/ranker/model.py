@@ -1,0 +1,152 @@
+"""CMFRanker: top-k lists from a log of what happened."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cmf_core._checks import check_integer
+from cmf_core._types import Array, Name, TableLike
+from cmf_core.base.model import Model, check_sample_weight, in_chunks, read_weighted
+from cmf_core.base.recommend import lists_as_frame
+from cmf_core.base.sparse import one_hot, take_rows
+from cmf_core.base.top_k import Block, Candidates, top_k
+from cmf_core.ranker.fitted import FittedRanker
+from cmf_core.ranker.layout import MOST_MODES
+from cmf_core.tables.encoder import Encoder
+from cmf_core.tables.table import as_table, list_names
+from cmf_core.tables.text import missing_at
+from cmf_core.tensor._random_index import MAX_SEED
+
+CHUNK_CELLS = 1 << 22  # events times flattenings, between looks at Ctrl-C
+
+
+class CMFRanker(Model[FittedRanker]):
+    """Ranks the labels of one column, given the others, from a log with no negatives.
+
+    Parameters
+    ----------
+    mode : the column to rank.
+    attributes : the columns that describe its labels: "auto", None, or as in {"item": ["genres"]}.
+    user : the column whose history matters. None takes the one that says most about an event.
+    roles : a dict from column to "label", "number", "time" or "ignore", in place of what the values suggest.
+    random_state : seeds the held-out sample.
+    n_threads : None uses every core that the process may.
+    progress : None shows a bar for long work on a terminal.
+
+    >>> log = {"user": ["ann", "ann", "bob", "cat"], "item": ["tea", "jam", "tea", "egg"]}
+    >>> CMFRanker().fit(log).recommend(["bob"], k=1, exclude=log)["item"]
+    array(['jam'], dtype=object)
+    """
+
+    _fitted_type = FittedRanker
+
+    def __init__(
+        self,
+        mode: Name = "item",
+        attributes: str | Mapping[Name, Sequence[Name]] | None = "auto",
+        *,
+        user: Name | None = None,
+        roles: Mapping[Name, str] | None = None,
+        random_state: int = 0,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.mode, self.attributes, self.user, self.roles = mode, attributes, user, roles
+        self.random_state, self.n_threads, self.progress = random_state, n_threads, progress
+
+    def _start(self, events: TableLike, sample_weight: ArrayLike | None) -> FittedRanker:
+        table = as_table(events)
+        weights = check_sample_weight(sample_weight, table)
+        encoder = Encoder.plan(table, self.roles)
+        item = encoder.position(self.mode, "mode")
+        if not 2 <= len(encoder.modes) <= MOST_MODES:
+            raise ValueError(f"CMFRanker takes from 2 to {MOST_MODES} modes, not {list_names(encoder.names)}")
+        fitted = FittedRanker(encoder, check_integer(self.random_state, "random_state", 0, MAX_SEED))
+        columns, weights = read_weighted(encoder, table, weights, True, self.n_threads)
+        fitted.start(columns, weights, item, self.user, self.attributes, self.n_threads)
+        return fitted
+
+    def fit(self, events: TableLike, *, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from these events alone."""
+        fitted = self._start(events, sample_weight)
+        fitted.scorer(self.n_threads, self.progress)
+        self._fit_result = fitted
+        return self
+
+    def partial_fit(self, events: TableLike, *, sample_weight: ArrayLike | None = None) -> Self:
+        """Add events. The next query sees them; it relearns the filter and blends once the log has grown by 5%."""
+        if not self.__sklearn_is_fitted__():
+            self._fit_result = self._start(events, sample_weight)
+            return self
+        fitted = self._fitted
+        table = fitted.encoder.match(events, strict=True)
+        weights = check_sample_weight(sample_weight, table)
+        with fitted.noting_interrupts():
+            columns, weights = read_weighted(fitted.encoder, table, weights, False, self.n_threads)
+            for part, part_weights in in_chunks(columns, weights, CHUNK_CELLS // len(fitted.layout.flattenings)):
+                fitted.add(part, part_weights, self.n_threads)
+        return self
+
+    def query(self, events: TableLike) -> Array:
+        """Each event's score, as `recommend` gives it. Scores compare only within one context."""
+        fitted = self._fitted
+        table = fitted.encoder.match(events)
+        if table.n_rows == 0:
+            return np.empty(0, np.float32)
+        return fitted.scorer(self.n_threads, self.progress).scores(
+            fitted.encoder.read(table, self.n_threads), table.n_rows
+        )
+
+    def similar(self, labels: TableLike, k: int = 10) -> TableLike:
+        """For each label, the k others nearest by cosine in the covariance filter, in the columns of `recommend`.
+
+        `labels` is a list, or a table that may also give the attributes of new labels.
+        """
+        fitted, k = self._fitted, check_integer(k, "k", least=1)
+        encoder, item, table = fitted.encoder, fitted.layout.item, as_table(labels, "labels")
+        if not table.named and len(table.columns) == 1:
+            table = table.renamed([self.mode_])
+        table = encoder.match(table, "labels", whole=False, strict=True)
+        if self.mode_ not in table.columns:
+            raise ValueError(f"labels lacks the column {self.mode_!r}; it has {list_names(table.names)}")
+        with fitted.lock:
+            scorer, vocabulary = fitted.scorer(self.n_threads, self.progress), encoder.vocabularies[item]
+            texts, typed = vocabulary.texts(), vocabulary.labels()
+        items, guessed = scorer.items(encoder.read(table, self.n_threads), warn=True)
+        rows = take_rows(scorer.features.right, items)
+        if guessed is not None:
+            rows[items < 0] = guessed
+        left, right = scorer.unit_vectors(rows), scorer.unit_vectors(scorer.features.right)
+        barred = one_hot(items, len(right))
+        if (missing := missing_at(texts)) is not None:
+            barred = barred + one_hot(np.full(len(items), missing), len(right))
+        candidates, excluded = (
+            Candidates(len(right), np.float32, right),
+            (one_hot(np.arange(len(items)), len(items)), barred),
+        )
+        scores, best = top_k(
+            candidates, lambda start, stop: Block(left[start:stop]), len(items), k, excluded, self.n_threads
+        )
+        return lists_as_frame(scores, best, self.mode_, typed, table.library)
+
+    @property
+    def mode_(self) -> Name:
+        """The ranked column."""
+        return self._fitted.default_mode()
+
+    @property
+    def user_(self) -> Name:
+        """The mode whose history the covariance filter reads."""
+        return self.modes_[self._fitted.layout.user]
+
+    @property
+    def attributes_(self) -> list[Name]:
+        """The modes that describe the ranked labels."""
+        return [self.modes_[mode] for mode in self._fitted.layout.attributes]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        self._fitted.scorer(self.n_threads, self.progress)  # so that loading has nothing to learn
+        super().save(path)
