@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--by", metavar="COLUMN", help="the column of times or labels to split by")
     add("-k", type=options.whole_number(1), default=10, help="the length of the lists for --mode (default: 10)")
-    add("--plot", metavar="FILE", help="also draw the table")
+    add("--plot", metavar="FILE", help="also draw the first metric")
     options.add_output_arguments(parser)
     options.add_reading_arguments(parser)
 
@@ -29,6 +29,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise UsageError("say what to judge: --target COLUMN to predict it, or --mode COLUMN to rank it")
     if arguments.model is not None and arguments.target is None:
         raise UsageError(f"--model {arguments.model} needs --target")
+    if arguments.split == "labels" and arguments.by is None:
+        raise UsageError("--split labels needs --by COLUMN, the column whose labels are held out")
     import cmf_core
     from cmf_core._extras import import_extra
     from cmf_core.cli.training import Training
@@ -44,8 +46,6 @@ def run(arguments: argparse.Namespace) -> None:
         import_extra("matplotlib", "plot")
 
     training = Training(arguments, by=[arguments.by] if arguments.by else [])
-    if arguments.split == "time" and arguments.by:
-        training.given_roles.setdefault(arguments.by, "time")
     rows = read_whole(arguments.files, training.options)
     events, kind = training.features(rows), None
     if arguments.target is not None:
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
         split=arguments.split,
         by=arguments.by,
         k=arguments.k,
-        roles=training.roles,
+        roles={name: role for name, role in training.given_roles.items() if name in training.roles},
         sample_weight=training.weights(rows),
         model=kind,
         plot=arguments.plot,

@@ -31,6 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN=A,B",
         help="the columns that describe another's labels (default: found in the data)",
     )
+    parser.add_argument(
+        "--user", metavar="COLUMN", help="for --mode: whose events they are (default: found in the data)"
+    )
     add = parser.add_argument_group("for --model cmf").add_argument
     add("--dims", type=_dims, action="append", metavar="[COLUMN=]N", help="most positions of a mode (default: 64)")
     add("--nnz", type=options.whole_number(1), metavar="N", help="positions of a random-indexed label (default: 4)")
@@ -47,6 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
     attributes = {name: list(options.name_list(text)) for name, text in arguments.attributes or ()}
     training = Training(
         arguments,
+        user=[arguments.user] if arguments.user else [],
         dims=[name for name, _ in arguments.dims or () if name],
         attributes=[name for owner, names in attributes.items() for name in (owner, *names)],
     )
@@ -73,6 +77,8 @@ def _check_task(arguments: argparse.Namespace) -> None:
     for option, models in ("target", ("classifier", "regressor")), ("mode", ("ranker",)):
         if model is not None and (getattr(arguments, option) is not None) != (model in models):
             raise UsageError(f"--model {model} {'needs' if model in models else 'takes no'} --{option}")
+    if arguments.user is not None and arguments.mode is None:
+        raise UsageError("--user needs --mode")
     for option in _OTHER_OPTIONS if model == "cmf" else _CMF_OPTIONS:
         if getattr(arguments, option) is not None:
             raise UsageError(f"--{option} is {'not' if model == 'cmf' else 'only'} for --model cmf")
@@ -129,7 +135,8 @@ def _fit_whole(arguments: argparse.Namespace, training: "Training", attributes: 
         "n_threads": arguments.threads,
     }
     if arguments.mode is not None:
-        model = cmf_core.CMFRanker(mode=arguments.mode, **settings).fit(events, sample_weight=weights)
+        model = cmf_core.CMFRanker(mode=arguments.mode, user=arguments.user, **settings)
+        model.fit(events, sample_weight=weights)
     else:
         kind, target = training.target(rows)
         estimator = cmf_core.CMFClassifier if kind == "classifier" else cmf_core.CMFRegressor

@@ -25,8 +25,9 @@ _WORDS = {
     "nnz": "--nnz",
     "roles": "--role",
     "y": "the --target",
+    "needs by": "needs --by",
 }
-_FIRST_WORDS = "mode|exclude|candidates|attributes|target|split|by|rank"
+_FIRST_WORDS = "mode|user|exclude|candidates|attributes|target|split|by|rank"
 _QUOTED = r"""(?<!\w)(?:'[^']*'|"[^"]*")"""
 _PYTHON_TERMS = re.compile(
     rf"roles=\{{(?P<column>{_QUOTED}): '(?P<role>\w+)'\}}"

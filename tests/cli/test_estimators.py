@@ -1,0 +1,135 @@
+"""The estimators, the ranker and `evaluate`, each against the same call in Python."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cmf_core
+from cmf_core import load
+
+
+def test_numbers_and_times_are_found_however_they_are_written(cli, ratings):
+    ratings.to_csv("german.csv", index=False, sep=";", decimal=",", date_format="%d.%m.%Y %H:%M:%S")
+    events = ratings.drop(columns="rating")
+    expected = cmf_core.CMFRegressor().fit(events, ratings["rating"]).predict(events)
+    outcome = cli("fit german.csv -o m --target rating")
+    assert outcome.err == "m: CMFRegressor of 300 events, from user, item, price (number), when (time)\n"
+    np.testing.assert_allclose(cli("predict m ratings.csv").frame["score"], expected)
+    np.testing.assert_allclose(cli("predict m german.csv").frame["score"], expected)
+
+
+def test_predict_reads_doubtful_dates_as_fit_did(cli, ratings):
+    ratings.to_csv("a.csv", index=False, date_format="%m/%d/%Y %H:%M:%S")
+    early = ratings[ratings["when"].dt.day <= 12]
+    early.to_csv("b.csv", index=False, date_format="%m/%d/%Y %H:%M:%S")
+    assert "--date-format" in cli("fit b.csv -o m --target rating").error
+    cli("fit a.csv -o m --target rating")
+    np.testing.assert_allclose(cli("predict m b.csv").frame["score"], load("m").predict(early.drop(columns="rating")))
+
+
+def test_seconds_since_1970(cli, ratings):
+    seconds = (ratings["when"] - pd.Timestamp(0)).dt.total_seconds().astype(int)
+    ratings.assign(when=seconds).to_csv("a.csv", index=False)
+    assert "--role when=time" in cli("fit a.csv -o m --target rating").err
+    cli("fit a.csv -o m --target rating --role when=time")
+    np.testing.assert_allclose(cli("predict m a.csv").frame["score"], cli("predict m ratings.csv").frame["score"])
+    ratings.assign(when=45_000).to_csv("a.csv", index=False)
+    assert "before 1974" in cli("predict m a.csv").err
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "message"),
+    [
+        ("price", "n/a", "line 7: column 'price' holds 'n/a', which is not a number"),
+        ("rating", "n/a", "line 7: column 'rating' holds 'n/a', which is not a number"),
+        ("rating", "", "line 7: column 'rating' is empty, but is the --target"),
+    ],
+)
+def test_a_stray_cell_is_named(cli, ratings, column, cell, message):
+    spoilt = ratings.astype(str)
+    spoilt.loc[5, column] = cell
+    spoilt.to_csv("a.csv", index=False)
+    assert message in cli("fit a.csv -o m --target rating").error
+
+
+def test_predict_knows_the_missing_values_of_fit(cli, ratings):
+    holed = ratings.mask(np.eye(*ratings.shape, dtype=bool)).assign(rating=ratings["rating"], item=ratings["item"])
+    holed.to_csv("a.csv", index=False, na_rep="?")
+    cli("fit a.csv -o m --target rating --na ?")
+    scored = cli("predict m a.csv").frame
+    assert scored["user"][0] == "?"
+    np.testing.assert_allclose(scored["score"], load("m").predict(holed.drop(columns="rating")))
+
+
+def test_a_target_of_one_class(cli, log):
+    log.assign(liked="yes").to_csv("a.csv", index=False)
+    assert "the --target has one class" in cli("fit a.csv -o m --target liked").error
+
+
+def test_a_classifier_scores_the_larger_of_two_classes(cli, ratings):
+    events, liked = ratings[["user", "item"]], np.where(ratings["rating"] > 3, 10, 2)
+    events.assign(liked=liked).to_csv("a.csv", index=False)
+    expected = cmf_core.CMFClassifier().fit(events, liked).predict_proba(events)
+    cli("fit a.csv -o m --target liked")
+    np.testing.assert_allclose(cli("predict m a.csv").frame["score"], expected[:, 1])
+    np.testing.assert_allclose(cli("predict m a.csv --target-class 2").frame["score"], expected[:, 0])
+    assert "one of '2', '10'" in cli("predict m a.csv --target-class 3").error
+    facts = " ".join(cli("info m").out.split())
+    assert "target liked classes 2, 10" in facts
+    assert "importances" in facts
+
+
+def test_a_classifier_of_many_classes(cli, ratings):
+    cli("fit ratings.csv -o m --target rating --model classifier --columns user,item")
+    model, events = load("m"), ratings[["user", "item"]]
+    scored = cli("predict m ratings.csv").frame
+    assert scored["prediction"].tolist() == model.predict(events).tolist()
+    np.testing.assert_allclose(scored["score"], model.predict_proba(events).max(axis=1))
+    lists = cli("recommend m ratings.csv --mode item -k 2 --target-class 5").frame
+    np.testing.assert_allclose(lists["score"], model.recommend(events, "item", 2, target_class=5)["score"])
+
+
+def test_the_ranker(cli, log):
+    users = log[["user"]].drop_duplicates()
+    users.to_csv("users.csv", index=False)
+    ranker = cmf_core.CMFRanker(mode="item", user="user", attributes={"item": ["genre"]}).fit(log)
+    cli("fit log.csv -o m --mode item --user user --attributes item=genre")
+    assert load("m").get_params().items() >= {"user": "user", "mode": "item"}.items()
+    lists = cli("recommend m users.csv -k 3 --exclude log.csv --exclude-on user,item").frame
+    expected = ranker.recommend(users, k=3, exclude=log[["user", "item"]])
+    pd.testing.assert_frame_equal(lists.drop(columns="user"), expected, check_dtype=False)
+    np.testing.assert_allclose(cli("predict m log.csv").frame["score"], ranker.query(log), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "arguments"),
+    [
+        ("--target rating --plot a.png", {"target": "rating"}),
+        ("--target rating --split time --by when", {"target": "rating", "split": "time", "by": "when"}),
+        ("--mode item -k 3 --split labels --by user", {"mode": "item", "k": 3, "split": "labels", "by": "user"}),
+    ],
+)
+def test_evaluate(cli, ratings, options, arguments):
+    table, expected = cli(f"evaluate ratings.csv {options}").frame, cmf_core.evaluate(ratings, **arguments)
+    untimed = [name for name in expected if "seconds" not in name]
+    pd.testing.assert_frame_equal(table[untimed], expected[untimed], check_dtype=False)
+    assert Path("a.png").exists() == ("--plot" in options)
+
+
+def test_evaluate_splits_by_whole_numbers(cli, ratings):
+    events = ratings.assign(when=np.arange(len(ratings))[::-1])
+    events.to_csv("a.csv", index=False)
+    table = cli("evaluate a.csv --target rating --split time --by when").frame
+    expected = cmf_core.evaluate(events, target="rating", split="time", by="when")
+    np.testing.assert_allclose(table.iloc[:, 1], expected.iloc[:, 1])
+    assert "--split time needs --by" in cli("evaluate a.csv --target rating --split time").error
+
+
+def test_real_ratings_with_nulls_and_day_first_dates(cli, shared_data):
+    path, columns = shared_data / "sts" / "Data_STS.csv", "userID,itemID,creationDate"
+    assert "holds 'NULL'" in cli(f"fit '{path}' -o m --target rating --columns {columns}").err
+    assert load("m").roles_["creationDate"] == "label"
+    cli(f"fit '{path}' -o m --target rating --columns {columns} --na NULL")
+    assert load("m").roles_["creationDate"] == "time"
