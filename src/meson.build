@@ -6,7 +6,7 @@ libm = cc.find_library('m', required: false)
 # A top-level package of its own, so that a checkout's cmf_core/ finds the installed kernels too.
 package = '_cmf_kernels'
 portable_modules = ['runtime', 'eigen', 'labels', 'objects', 'checks']
-vector_modules = ['events', 'sweeps', 'products', 'topk']
+vector_modules = ['events', 'sweeps', 'products', 'topk', 'pairs', 'terms', 'boosting', 'ranking']
 
 # MSVC has no vector types, so it gets one scalar path. clang-cl has them.
 msvc = cc.get_id() == 'msvc'
@@ -25,10 +25,11 @@ if not msvc
   foreach flag : ['-ffp-contract=fast', '-fno-math-errno']
     common_flags += (cc.get_id() == 'clang-cl' ? '/clang:' : '') + flag
   endforeach
-  # Cython drops const from its temporaries.
+  # Cython drops const from its temporaries, and writes helpers that it may not call.
   common_flags += cc.get_supported_arguments(
     '-Wno-discarded-qualifiers',
     '-Wno-incompatible-pointer-types-discards-qualifiers',
+    '-Wno-unused-function',
   )
 endif
 
