@@ -41,3 +41,14 @@ def assert_same_lists(lists, expected, tolerance=1e-9):
     np.testing.assert_allclose(lists["score"], best["score"], rtol=0, atol=tolerance)
     own = lists[["row", "item"]].merge(pairs, how="left", on=["row", "item"])["score"]
     np.testing.assert_allclose(lists["score"], own, rtol=0, atol=tolerance)
+
+
+def clustered_log(n_events, n_users=200, n_items=240, seed=0):
+    """Distinct pairs. Nine times in ten, a user takes an item of the genre that their number gives."""
+    rng = np.random.default_rng(seed)
+    users = rng.integers(n_users, size=2 * n_events)
+    genres = np.where(rng.random(len(users)) < 0.9, users % 6, rng.integers(6, size=len(users)))
+    items = genres + 6 * (n_items // 6 * rng.random(len(users)) ** 1.5).astype(int)
+    return pd.DataFrame({"user": users, "item": items, "genre": GENRES[genres]}).drop_duplicates(ignore_index=True)[
+        :n_events
+    ]

@@ -31,16 +31,29 @@ else:
         if name not in _PORTABLE + _VECTORISED:
             raise AttributeError(name)
         suffix = f"_{current_path()}" if name in _VECTORISED else ""
-        globals()[name] = import_module(f"_cmf_kernels.{name}{suffix}")
+        globals()[name] = _load(name + suffix)
         return globals()[name]
 
 
 _path: str | None = None
 
 
+def _load(module: str) -> Any:
+    # libgomp reads this once, as it loads. By default its threads spin for milliseconds while they wait, so that on a
+    # machine with other work to do, each parallel loop can cost a whole time slice.
+    ours = not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
+    if ours:
+        os.environ["GOMP_SPINCOUNT"] = "5000"
+    try:
+        return import_module(f"_cmf_kernels.{module}")
+    finally:
+        if ours:
+            os.environ.pop("GOMP_SPINCOUNT", None)
+
+
 def available_paths() -> list[str]:
     """The vector paths that were built and that this CPU runs, slowest first."""
-    on_cpu = import_module("_cmf_kernels.runtime").cpu_paths()
+    on_cpu = _load("runtime").cpu_paths()
     return [path for path in on_cpu if find_spec(f"_cmf_kernels.events_{path}")]
 
 

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from cmf_core import CMF, tensor
+from cmf_core import CMF, CMFClassifier, tensor
 from cmf_core._types import Array
 from cmf_core.evaluation.means import label_means
 from cmf_core.paper.data import COLUMNS
@@ -42,6 +42,13 @@ def indexed(train: Array, shape: tuple[int, ...], seed: int, *, filtered: bool, 
     return lambda test: model.query(_table(test))
 
 
+def classifier(train: Array, shape: tuple[int, ...], seed: int) -> Scorer:
+    columns = _table(train)
+    liked = columns.pop("liked")
+    model = CMFClassifier(random_state=seed).fit(columns, liked)
+    return lambda test: model.raw_score(_table(test))
+
+
 def means(train: Array, shape: tuple[int, ...], seed: int) -> Scorer:
     users, items = (np.arange(size) for size in shape[1:3])
     every_label = [np.r_[users, 0 * items], np.r_[0 * users, items]]
@@ -57,5 +64,6 @@ METHODS: dict[str, Method] = {
     "NRI+HOSVD": partial(indexed, filtered=False, reduced=True),
     "CMF": partial(indexed, filtered=True, reduced=False),
     "R-CMF": partial(indexed, filtered=True, reduced=True),
+    "CMFClassifier": classifier,
     "user and item means": means,
 }

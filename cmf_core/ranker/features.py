@@ -18,6 +18,7 @@ from cmf_core.ranker.layout import Layout
 # The dense features: bands of eigenvectors that share a weight, then two of popularity.
 EDGES = np.array([0, 1, 4, 8, 16, 32, RANK, RANK + 1, RANK + 2], np.intp)
 DENSE_KINDS = ["band"] * 6 + ["log_popularity", "popularity"]
+NEIGHBOURS_FEATURE = len(DENSE_KINDS)
 HISTORY_POWER, HISTORY_SHRINK = 0.75, 0.2
 HABIT_PRIOR = 3.0
 
@@ -132,23 +133,26 @@ class Features:
         left[:, :RANK] = sparse_times_dense(history, self._projection, self.n_threads)
         return Query(left, [selector(term) for term in self.terms])
 
-    def candidates(self, items: Array | None = None, guessed: Array | None = None) -> Candidates:
-        """Every item, or some. One that is unknown (-1) has only its `guessed` row of `right`."""
+    def candidates(
+        self, items: Array | None = None, guessed: Array | None = None, stand_in: Array | None = None
+    ) -> Candidates:
+        """Every item, or some. One that is unknown (-1) has its `guessed` row, and that row's stand-in for neighbours."""
         right, tables = self.right, [term.table for term in self.terms]
         if items is not None and not np.array_equal(items, np.arange(self.n_items)):
             right, columns = take_rows(right, items), one_hot(items, self.n_items).T.tocsr()
             tables = [table @ columns for table in tables]
-            if guessed is not None:
-                right[items < 0] = guessed
+            if guessed is not None and stand_in is not None:
+                right = np.hstack([right, np.zeros_like(right)])
+                right[items < 0] = np.hstack([guessed, guessed * np.repeat(stand_in, np.diff(EDGES))])
         return Candidates(len(right), np.float32, right, additions=tables)
 
-    def block(self, query: Query, weights: Array) -> Block:
+    def block(self, query: Query, weights: Array, with_new: bool = False) -> Block:
         """`weights` is (rows, features)."""
-        dense = np.repeat(weights[:, : len(DENSE_KINDS)], np.diff(EDGES), axis=1)
+        left = query.left * np.repeat(weights[:, : len(DENSE_KINDS)], np.diff(EDGES), axis=1)
+        if with_new:
+            left = np.hstack([left, query.left * weights[:, NEIGHBOURS_FEATURE, None]])
         by_term = zip(query.selectors, weights.T[len(DENSE_KINDS) :], strict=True)
-        return Block(
-            query.left * dense, selectors=[with_values(part, part.data * by_entry(part, own)) for part, own in by_term]
-        )
+        return Block(left, selectors=[with_values(part, part.data * by_entry(part, own)) for part, own in by_term])
 
     def gather(self, query: Query, starts: Array, items: Array) -> Array:
         """(features, listed items), for lists of known items, none of which is empty."""

@@ -131,7 +131,7 @@ class FittedRanker(Fitted):
             covariance = lesson.covariance.padded(sizes[self.layout.item])
             features = learning.features(lesson.repeats, lambda _: covariance)
         self.lesson, n_labels = lesson, [len(vocabulary) for vocabulary in self.encoder.vocabularies]
-        return Scorer(self.encoder, self.codings, n_labels, self.attributes, features, lesson.blends)
+        return Scorer(self.encoder, self.codings, n_labels, self.attributes, features, lesson)
 
     def default_mode(self) -> Name:
         return self.encoder.names[self.layout.item]

@@ -12,9 +12,10 @@ from cmf_core.base.sparse import one_hot
 from cmf_core.ranker.blend import learn_blend
 from cmf_core.ranker.counts import Sample, Tally
 from cmf_core.ranker.covariance import Covariance, Histories, eigenvectors, neighbours
-from cmf_core.ranker.features import Contexts, Features
+from cmf_core.ranker.features import DENSE_KINDS, Contexts, Features
 from cmf_core.ranker.layout import Layout
 from cmf_core.ranker.lists import Lists, make_lists
+from cmf_core.ranker.new_items import fit_stand_in
 
 FOLD_SHARE, MOST_FOLDS = 0.1, 5
 LEAST_EVENTS = 50
@@ -36,6 +37,7 @@ class Lesson(NamedTuple):
     covariance: Covariance
     repeats: bool
     blends: Array  # (3, features): for a known user with every context, with none, and for an unknown user
+    stand_in: Array
     n_events: int
 
     def to_document(self) -> Document:
@@ -47,6 +49,7 @@ class Lesson(NamedTuple):
             Covariance.from_document(document["covariance"], most_items),
             read_value(document, "repeats", bool),
             read_array(document, "blends", float, [3, None]),
+            read_array(document, "stand_in", float, [len(DENSE_KINDS)]),
             read_value(document, "n_events", int),
         )
 
@@ -110,7 +113,9 @@ class Learning:
             lists[not repeats], kinds, repeats, [kind for kind in kinds if kind not in IMPERSONAL], None
         )
         advance(1)
-        return Lesson(features.covariance, repeats, np.array([whole, alone, stranger]), self.n_events), features
+        return Lesson(
+            features.covariance, repeats, np.array([whole, alone, stranger]), fit_stand_in(pooled), self.n_events
+        ), features
 
     def _repeats(self) -> bool:
         modes = self.layout.user, self.layout.item

@@ -13,8 +13,8 @@ from cmf_core.base.recommend import Ranking
 from cmf_core.base.sparse import one_hot
 from cmf_core.base.top_k import Block, Blocks
 from cmf_core.ranker.covariance import RANK
-from cmf_core.ranker.features import DENSE_KINDS, EDGES, Contexts, Features
-from cmf_core.ranker.learning import CONTEXTUAL
+from cmf_core.ranker.features import DENSE_KINDS, EDGES, NEIGHBOURS_FEATURE, Contexts, Features
+from cmf_core.ranker.learning import CONTEXTUAL, Lesson
 from cmf_core.ranker.new_items import guess_rows
 from cmf_core.tables.cells import Cells, row_means
 from cmf_core.tables.encoder import Encoder
@@ -29,7 +29,7 @@ class Scorer:
     n_labels: list[int]
     attributes: Attributes
     features: Features
-    blends: Array
+    lesson: Lesson
 
     def _shares(self, mode: int, cells: Cells, ids: Array) -> SparseArray:
         return row_means(members_by_id(cells, ids, self.n_labels[mode]))[cells.codes]
@@ -49,7 +49,7 @@ class Scorer:
 
     def weights(self, contexts: Contexts) -> Array:
         """Each row's blend: between those for every context and for none, by how many it gives."""
-        layout, (whole, alone, stranger) = self.features.layout, self.blends.astype(np.float32)
+        layout, (whole, alone, stranger) = self.features.layout, self.lesson.blends.astype(np.float32)
         known = contexts.codes[layout.user] >= 0
         given = np.zeros((len(known), 1), np.float32)
         for mode in set(layout.contexts).intersection(contexts.shares):
@@ -76,16 +76,18 @@ class Scorer:
         return items, guess_rows(sp.hstack(known, format="csr"), right, sp.hstack(unknown, format="csr"))
 
     def ranking(self, candidates: Mapping[int, Cells]) -> Ranking:
+        items, guessed = self.items(candidates, warn=False)
+
         def blocks(columns: dict[int, Cells], n_rows: int) -> Blocks:
             contexts = self.contexts(columns, n_rows)
 
             def block(start: int, stop: int) -> Block:
                 part = contexts.take(slice(start, stop))
-                return self.features.block(self.features.query(part), self.weights(part))
+                return self.features.block(self.features.query(part), self.weights(part), guessed is not None)
 
             return block
 
-        return Ranking(self.features.candidates(*self.items(candidates, warn=False)), blocks)
+        return Ranking(self.features.candidates(items, guessed, self.lesson.stand_in), blocks)
 
     def scores(self, columns: Mapping[int, Cells], n_rows: int) -> Array:
         layout, scores = self.features.layout, np.empty(n_rows, np.float32)
@@ -101,6 +103,7 @@ class Scorer:
                 products = query.left[new] * guessed[guess_rows_at[rows][new]]
                 values[:, new] = 0
                 values[: len(DENSE_KINDS), new] = np.add.reduceat(products, EDGES[:-1], axis=1).T
+                values[NEIGHBOURS_FEATURE, new] = self.lesson.stand_in @ values[: len(DENSE_KINDS), new]
             scores[rows] = np.einsum("fr,rf->r", values, self.weights(part))
         return scores
 

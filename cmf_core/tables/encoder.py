@@ -72,7 +72,7 @@ class Encoder:
             raise ValueError(f"{argument} lacks the column {list_names(lacking)}; it has {list_names(table.names)}")
         if strict and (extra := [name for name in table.names if name not in self.roles]):
             raise ValueError(
-                f"{argument} has the column {list_names(extra)}, which is not among the model's {list_names(self.columns)}"
+                f"{argument} has the column {list_names(extra)}, but the model has only {list_names(self.columns)}"
             )
         for mode, vocabulary in zip(self.modes, self.vocabularies, strict=True):
             if mode.column in table.lists_in_event and not vocabulary.had_lists:

@@ -33,7 +33,7 @@ class Mode(NamedTuple):
     def read(self, column: ArrowArray) -> Cells:
         if self.part == "label":
             return read_cells(column)
-        values = _numbers(column) if self.part == "number" else _time_part(column, self.part)
+        values = numbers_of(column) if self.part == "number" else _time_part(column, self.part)
         bins = np.nan_to_num(values) if self.edges is None else np.searchsorted(self.edges, values, side="right")
         return read_cells(to_arrow(bins.astype(np.int16), ~np.isnan(values)))
 
@@ -64,7 +64,7 @@ def plan_modes(table: Table, name: Name, role: str) -> list[Mode]:
     column = table.column(name)
     with naming(name):
         if role == "number":
-            return [Mode(name, "number", _quantile_edges(_numbers(column)))]
+            return [Mode(name, "number", _quantile_edges(numbers_of(column)))]
         return [Mode(name, "hour"), Mode(name, "weekday"), Mode(name, "period", _quantile_edges(seconds_of(column)))]
 
 
@@ -96,7 +96,7 @@ def _joined(parts: list[Array]) -> Array:
     return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0), *parts])
 
 
-def _numbers(column: ArrowArray) -> Array:
+def numbers_of(column: ArrowArray) -> Array:
     return _joined([to_floats(chunk) for chunk in _plain_chunks(column)])
 
 
@@ -118,6 +118,14 @@ def _timestamps(chunk: ArrowArray) -> ArrowArray:
 def seconds_of(column: ArrowArray) -> Array:
     """Seconds since 1970, with NaN for a missing time."""
     return _time_part(column, "period")
+
+
+def numbers_or_seconds(column: ArrowArray) -> Array:
+    """Anything that orders events: numbers in any unit, or times."""
+    try:
+        return numbers_of(column)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return seconds_of(column)
 
 
 def _time_part(column: ArrowArray, part: str) -> Array:

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from cmf_core import _native
 from cmf_core._types import Array, ArrowArray, Name, TableLike
-from cmf_core.tables.arrays import combined, to_objects_or_numbers
+from cmf_core.tables.arrays import combined, to_arrow, to_objects_or_numbers
 from cmf_core.tables.columns import CONTAINERS, as_arrow, is_column
 
 
@@ -38,8 +38,25 @@ class Table:
     def renamed(self, names: Sequence[Name]) -> "Table":
         return replace(self, columns=dict(zip(names, self.columns.values(), strict=True)), named=True)
 
+    def take(self, rows: Array) -> "Table":
+        columns = {name: _without_views(self.column(name)).take(to_arrow(rows)) for name in self.names}
+        return replace(self, columns=columns, n_rows=len(rows))
+
     def select(self, names: Sequence[Name]) -> "Table":
         return replace(self, columns={name: self.columns[name] for name in names})
+
+
+def _without_views(column: ArrowArray) -> ArrowArray:
+    """Arrow cannot take rows from the string views that Polars gives."""
+    kind = column.type
+    if kind == pa.string_view():
+        return column.cast(pa.large_string())
+    if getattr(kind, "value_type", None) == pa.string_view():
+        encoded = pa.types.is_dictionary(kind)
+        return column.cast(
+            pa.dictionary(kind.index_type, pa.large_string()) if encoded else pa.large_list(pa.large_string())
+        )
+    return column
 
 
 @contextmanager

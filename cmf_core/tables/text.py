@@ -67,7 +67,7 @@ def simple_text(value: Any) -> str | None:
 def restore_type(texts: ArrowArray, kind: str) -> ArrowArray:
     """Texts as values of the type that `kind` names, or of a wider one. They stay text unless all come back whole."""
     target = parse_kind(kind)
-    numeric = pa.types.is_integer(target) or pa.types.is_floating(target)
+    numeric = is_number(target)
     for attempt in [] if is_text(target) else [target, pa.int64(), pa.float64()] if numeric else [target]:
         try:
             values = texts.cast(attempt)
@@ -88,6 +88,10 @@ def parse_kind(kind: str) -> pa.DataType:
         return pa.type_for_alias(kind)
     except ValueError:
         return TEXT
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
 
 def has_fractions(values: ArrowArray) -> bool:

@@ -1,0 +1,182 @@
+"""CMFRanker beside popularity, ALS, EASE and LightFM.
+
+python bench/ranker.py [accuracy] [speed] [large]
+
+The peers' settings are picked on the first seed's test events, which flatters them.
+"""
+
+import time
+import warnings
+from functools import partial
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from _logs import planted_log
+from _timing import (
+    best_time,
+    fair_environment,
+    in_fresh_process,
+    print_header,
+    print_row,
+    shared_module,
+    show_time,
+    verdict,
+    wanted,
+)
+from threadpoolctl import threadpool_limits
+
+from cmf_core import CMFRanker, UnknownLabelsWarning
+
+SEEDS = (0, 1, 2)
+TARGETS = {"ml100k-topk-cold": 0.378, "ml100k-topk-warm": 0.320, "frappe-topk": 0.435}
+
+
+class Task:
+    """MovieLens has a list for each test user, without their training items; Frappe has one for each test event."""
+
+    def __init__(self, train, test, repeats):
+        self.train, self.repeats, test = train, repeats, test.reset_index(drop=True)
+        rows = test.index if repeats else pd.factorize(test["user"])[0]
+        self.relevant = test.assign(row=rows)
+        self.contexts = self.relevant.drop_duplicates("row").drop(columns=["row", "item"])
+
+    def matrix(self):
+        """Users x items, the items' labels, and each context's row. The last row stands for unknown users."""
+        (users, user_labels), (items, labels) = pd.factorize(self.train["user"]), pd.factorize(self.train["item"])
+        counts = sp.csr_matrix((np.ones(len(users), np.float32), (users, items)), (len(user_labels) + 1, len(labels)))
+        return counts, labels.to_numpy(), user_labels.get_indexer(self.contexts["user"]) % counts.shape[0]
+
+
+def as_lists(items):
+    rows, places = np.indices(items.shape).reshape(2, -1)
+    return pd.DataFrame({"row": rows, "item": items.ravel(), "rank": places + 1})
+
+
+def from_scores(scorer, task, *settings):
+    counts, labels, rows = task.matrix()
+    scores = scorer(counts, *settings) + 1e-9 * counts.sum(0).A1  # popularity orders what a peer knows nothing of
+    if not task.repeats:
+        scores[counts.nonzero()] = -np.inf
+    return as_lists(labels[np.argsort(-scores, axis=1)[:, :10]][rows])
+
+
+def popularity(counts):
+    return np.zeros(counts.shape)
+
+
+def own_counts(counts):
+    return counts.toarray().astype(float)
+
+
+def ease(counts, ridge):
+    x = counts.log1p() if counts.max() > 1 else counts
+    inverse = np.linalg.inv((x.T @ x).toarray() + ridge * np.eye(x.shape[1], dtype=np.float32))
+    weights = -inverse / inverse.diagonal()
+    np.fill_diagonal(weights, 0)
+    return (x @ weights).astype(float)
+
+
+def fit_als(counts, *settings):
+    from implicit.cpu.als import AlternatingLeastSquares
+
+    model = AlternatingLeastSquares(*settings, random_state=0)
+    model.fit(counts, show_progress=False)
+    return model
+
+
+def als(counts, *settings):
+    with threadpool_limits(1, "blas"):
+        model = fit_als(counts, *settings)
+    return (model.user_factors @ model.item_factors.T).astype(float)
+
+
+def lightfm(counts, components, epochs):
+    from lightfm import LightFM
+
+    model = LightFM(components, loss="warp", item_alpha=1e-4, user_alpha=1e-4, random_state=0).fit(
+        counts, epochs=epochs
+    )
+    return (model.user_embeddings @ model.item_embeddings.T + model.item_biases).astype(float)
+
+
+PEERS = {
+    "popularity": (popularity, [()]),
+    "own counts": (own_counts, [()]),
+    "ALS": (als, [(factors, *rest) for factors, rest in product((1, 32, 64), ((3, 4), (10, 1), (20, 2)))]),
+    "EASE": (ease, [(30,), (300,), (1000,)]),
+    "LightFM": (lightfm, [(2, 10), (32, 10), (32, 50)]),
+}
+
+
+def ours(task):
+    return CMFRanker().fit(task.train).recommend(task.contexts, exclude=None if task.repeats else task.train)
+
+
+def with_implicit(task):
+    """Default ALS, from the frame to the lists."""
+    counts, labels, rows = task.matrix()
+    with threadpool_limits(1, "blas"):
+        return as_lists(labels[fit_als(counts).recommend(rows, counts[rows], N=10)[0]])
+
+
+def accuracy():
+    tasks = shared_module("tasks")
+
+    def ndcg(method, task, *settings):
+        return tasks.ndcg_at_10(method(task, *settings), task.relevant)
+
+    print_header("nDCG@10", "CMFRanker", *PEERS, "lead, paired", "target", "")
+    for name, target in TARGETS.items():
+        splits = [Task(*tasks.RANKING[name](seed=seed), repeats="frappe" in name) for seed in SEEDS]
+        mine, theirs = np.array([ndcg(ours, task) for task in splits]), []
+        for scorer, grid in PEERS.values():
+            method = partial(from_scores, scorer)
+            first = {settings: ndcg(method, splits[0], *settings) for settings in grid}
+            best = max(first, key=first.get)
+            theirs.append([first[best], *(ndcg(method, task, *best) for task in splits[1:])])
+        lead = mine - max(theirs, key=np.mean)
+        print_row(
+            name, f"{mine.mean():.3f}", *(f"{np.mean(own):.3f}" for own in theirs),
+            f"{lead.mean():+.3f} ± {lead.std(ddof=1) / len(lead) ** 0.5:.3f}", target,
+            verdict(mine.mean() >= target and lead.mean() >= 0),
+        )  # fmt: skip
+
+
+def speed():
+    task = Task(*shared_module("tasks").RANKING["ml100k-topk-warm"](seed=0), repeats=False)
+    theirs, mine = best_time(partial(with_implicit, task), 2), best_time(partial(ours, task), 2)
+    print_header("fit and top 10 for every user", "CMFRanker", "ALS", "ratio", "target", "")
+    print_row(
+        "ml100k-topk-warm",
+        show_time(mine),
+        show_time(theirs),
+        f"{theirs / mine:.1f}x",
+        "2x",
+        verdict(theirs >= 2 * mine),
+    )
+
+
+def run_large(method):
+    log = pd.DataFrame(planted_log(11_000_000, 200_000, 100_000))
+    task = Task(log[:10_000_000], log[10_000_000:], repeats=False)
+    others = np.setdiff1d(task.train["user"].unique(), task.contexts["user"])
+    task.contexts = pd.concat([task.contexts, pd.DataFrame({"user": others})])
+    started = time.perf_counter()
+    lists = method(task)
+    return time.perf_counter() - started, shared_module("tasks").ndcg_at_10(lists, task.relevant)
+
+
+def large():
+    print_header("10M events, 200,000 users, 100,000 items", "fit and top 10 for all", "nDCG@10", "peak memory")
+    for name, method in {"CMFRanker": ours, "ALS": with_implicit}.items():
+        (seconds, score), peak = in_fresh_process(run_large, method)
+        print_row(name, show_time(seconds), f"{score:.3f}", f"{peak / 1e9:.2f} GB")
+
+
+if __name__ == "__main__":
+    fair_environment()
+    warnings.simplefilter("ignore", UnknownLabelsWarning)
+    for part in wanted(["accuracy", "speed", "large"]):
+        globals()[part]()

@@ -1,0 +1,173 @@
+"""Lazy scores and top-k lists from any fitted model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+
+from cmf_core._types import Array, Name, TableLike
+from cmf_core.base.exclusions import _key_columns
+from cmf_core.base.model import Model
+from cmf_core.dask.parcel import Parcel
+from cmf_core.dask.tasks import DaskFrame, Delayed, Partition, check_frame, shared
+from cmf_core.estimators.models import CMFClassifier, CMFRegressor
+from cmf_core.tables.table import as_table, list_names
+
+_PARTITION = "cmf_core.partition"
+
+
+def predict(model: Model[Any], frame: DaskFrame, *, target_class: Any = None, check_labels: bool = False) -> Any:
+    """A lazy Series "score" with the frame's index and partitions.
+
+    It holds `query` for a CMF or a ranker, `predict` for a regressor, and the probability of `target_class` for a
+    classifier; of two classes, the default is the second. `check_labels` reads the frame now, to warn of a column in
+    which no label is known.
+    """
+    _check_arguments(model, frame, target_class)
+    columns = model._fitted.encoder.columns
+    if all(name in frame.columns for name in columns):
+        frame = frame[columns]  # so that a Parquet reader skips the rest
+    # An empty frame meets the same errors as the partitions would, before any work is done.
+    meta = _scores(model, frame._meta, target_class)
+    parcel = shared(Parcel.of(model, frame.npartitions))
+    if check_labels:
+        _warn_of_unknown_columns(model, parcel, frame.to_delayed())
+    return frame.map_partitions(_score_partition, parcel, target_class, meta=meta, enforce_metadata=False)
+
+
+def recommend(
+    model: Model[Any],
+    frame: DaskFrame,
+    mode: Name | None = None,
+    k: int = 10,
+    *,
+    candidates: TableLike | None = None,
+    exclude: TableLike | None = None,
+    exclude_on: Name | Sequence[Name] | None = None,
+    target_class: Any = None,
+    keep: Name | Sequence[Name] = (),
+    check_labels: bool = False,
+) -> DaskFrame:
+    """The model's `recommend` as a lazy frame, in which `row` counts the contexts across all partitions.
+
+    `keep` names columns of the frame to copy into the result; the model need not know them. `exclude` may be a Dask
+    DataFrame. `check_labels` is as for `predict`.
+    """
+    if isinstance(frame, dd.Series) and frame.name is not None:
+        frame = frame.to_frame()
+    _check_arguments(model, frame, target_class)
+    keep = [keep] if isinstance(keep, str | int) else list(dict.fromkeys(keep))
+    if lacking := [name for name in keep if name not in frame.columns]:
+        raise ValueError(f"keep names {list_names(lacking)}, which is not among {list_names(frame.columns)}")
+    options = {"mode": mode, "k": k, "candidates": candidates, "exclude_on": exclude_on}
+    if target_class is not None:
+        options["target_class"] = target_class
+    lazy_exclude = isinstance(exclude, dd.DataFrame)
+    meta = _lists(model, frame._meta, 0, getattr(exclude, "_meta", exclude), keep, options)
+
+    contexts = frame.to_delayed()
+    parcel, shared_options = shared(Parcel.of(model, len(contexts))), shared(options)
+    if check_labels:
+        _warn_of_unknown_columns(model, parcel, contexts)
+    if lazy_exclude:
+        ranked = model._fitted.default_mode() if mode is None else mode
+        excluded = _exclusions_by_partition(exclude, exclude_on, ranked, contexts, frame._meta)
+    else:
+        excluded = [None if exclude is None else shared(exclude)] * len(contexts)
+    lengths = dask.delayed(np.array)([dask.delayed(len)(part) for part in contexts])
+    parts = [
+        dask.delayed(_list_partition)(parcel, part, lengths, number, banned, keep, shared_options)
+        for number, (part, banned) in enumerate(zip(contexts, excluded, strict=True))
+    ]
+    return _from_partitions(parts, meta)
+
+
+def _check_arguments(model: Any, frame: Any, target_class: Any) -> None:
+    if not isinstance(model, Model):
+        raise TypeError(f"model must be a fitted cmf_core model, not {type(model).__name__}")
+    check_frame(frame)
+    if target_class is not None and not isinstance(model, CMFClassifier):
+        raise ValueError(f"only a classifier takes target_class, not a {type(model).__name__}")
+
+
+def _from_partitions(parts: list[Delayed], meta: Partition) -> DaskFrame:
+    # Dask would turn labels that pandas holds as objects, such as dates, into text.
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed(parts, meta=meta, verify_meta=False)
+
+
+def _scores(model: Any, events: Partition, target_class: Any) -> Any:
+    if isinstance(model, CMFClassifier):
+        scores = model.predict_proba(events)[:, model._class_number(target_class)]
+    else:
+        scores = model.predict(events) if isinstance(model, CMFRegressor) else model.query(events)
+    return pd.Series(scores, events.index, name="score")
+
+
+def _score_partition(events: Partition, parcel: Parcel, target_class: Any) -> Any:
+    return _scores(parcel.open(), events, target_class)
+
+
+def _lists(
+    model: Any, contexts: Partition, first_row: int, exclude: TableLike, keep: list[Name], options: dict[str, Any]
+) -> Partition:
+    only_kept = [name for name in keep if name not in model.roles_]
+    lists = model.recommend(contexts.drop(columns=only_kept), exclude=exclude, **options)
+    if taken := [name for name in keep if name in lists.columns]:
+        raise ValueError(f"keep names {list_names(taken)}, which the result has already")
+    rows = lists["row"].to_numpy()
+    for position, name in enumerate(keep, 1):
+        lists.insert(position, name, contexts[name].take(rows).reset_index(drop=True))
+    return lists.assign(row=rows + first_row)
+
+
+def _list_partition(
+    parcel: Parcel,
+    contexts: Partition,
+    lengths: Array,
+    number: int,
+    exclude: TableLike,
+    keep: list[Name],
+    options: dict[str, Any],
+) -> Partition:
+    return _lists(parcel.open(), contexts, int(lengths[:number].sum()), exclude, keep, options)
+
+
+def _exclusions_by_partition(
+    exclude: DaskFrame, exclude_on: Any, ranked: Name, contexts: list[Delayed], meta: Partition
+) -> list[Delayed]:
+    """For each partition of contexts, only the excluded events that match one of them."""
+    keys = _key_columns(as_table(exclude._meta), exclude_on, as_table(meta), ranked)
+    exclude = exclude[[*keys, ranked]]
+    if not keys:
+        return list(exclude.drop_duplicates(split_out=1).to_delayed()) * len(contexts)
+    wanted = [dask.delayed(_distinct_keys)(part, keys, number) for number, part in enumerate(contexts)]
+    matched = exclude.merge(_from_partitions(wanted, _distinct_keys(meta, keys, 0)), on=keys)
+    return list(matched.set_index(_PARTITION, divisions=list(range(len(contexts) + 1))).to_delayed())
+
+
+def _distinct_keys(contexts: Partition, keys: list[Name], number: int) -> Partition:
+    return contexts[keys].drop_duplicates().assign(**{_PARTITION: number})
+
+
+def _warn_of_unknown_columns(model: Model[Any], parcel: Delayed, partitions: list[Delayed]) -> None:
+    known: dict[int, bool] = {}
+    # The first partition nearly always settles it.
+    for some in (partitions[:1], partitions[1:]):
+        for found in dask.compute(*(dask.delayed(_known_modes)(parcel, part) for part in some)):
+            known |= {position: known.get(position, False) or has_known for position, has_known in found.items()}
+        if known and all(known.values()):
+            return
+    for position in (position for position, has_known in known.items() if not has_known):
+        model._fitted.encoder._warn_unknown(position)
+
+
+def _known_modes(parcel: Parcel, events: Partition) -> dict[int, bool]:
+    """Whether each mode that the events give has a known label."""
+    model = parcel.open()
+    encoder = model._fitted.encoder
+    columns = encoder.read(encoder.match(events, whole=False), model.n_threads) if len(events) else {}
+    return {position: bool((encoder.find(position, cells) >= 0).any()) for position, cells in columns.items()}

@@ -1,0 +1,46 @@
+"""A fitted model on its way to the workers."""
+
+import copy
+import pickle
+import threading
+from typing import Any
+
+from cmf_core.base.model import Model
+from cmf_core.dask.tasks import freeze, task_threads
+from cmf_core.ranker.model import CMFRanker
+from cmf_core.tables.encoder import Encoder
+
+
+class _QuietEncoder(Encoder):
+    """That a partition has no known label says nothing about the frame."""
+
+    def _warn_unknown(self, position: int) -> None:
+        pass
+
+
+class Parcel:
+    """A snapshot, so later updates do not change a lazy result. All of a worker's tasks share one opened copy."""
+
+    def __init__(self, frozen: bytes, n_tasks: int) -> None:
+        self._frozen, self._n_tasks = frozen, n_tasks
+        self._model: Any = None
+        self._lock = threading.Lock()
+
+    @classmethod
+    def of(cls, model: Model[Any], n_tasks: int) -> "Parcel":
+        if isinstance(model, CMFRanker):
+            model._fitted.scorer(model.n_threads, model.progress)  # or every worker would learn it again
+        return cls(freeze(model), n_tasks)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Parcel, (self._frozen, self._n_tasks)
+
+    def open(self) -> Any:
+        with self._lock:
+            if self._model is None:
+                self._model = pickle.loads(self._frozen)
+                # Warning filters are process-wide, so tasks on threads cannot use them.
+                self._model._fitted.encoder.__class__ = _QuietEncoder
+        model = copy.copy(self._model)
+        model.n_threads, model.progress = task_threads(model.n_threads, self._n_tasks), False
+        return model

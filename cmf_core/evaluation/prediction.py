@@ -1,0 +1,82 @@
+"""Judging predictors of a target column."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cmf_core._types import Array, Name
+from cmf_core.estimators.models import CMFClassifier, CMFRegressor
+from cmf_core.evaluation import metrics
+from cmf_core.evaluation.means import label_means
+from cmf_core.evaluation.trial import Contest, Trial
+from cmf_core.tables.arrays import to_objects_or_numbers
+from cmf_core.tables.cells import read_cells
+from cmf_core.tables.encoder import Encoder
+from cmf_core.tables.roles import numbers_of
+from cmf_core.tables.table import Table, naming
+from cmf_core.tables.text import is_number, parse_kind
+
+BASELINE_FLOOR = 0.01  # keeps a baseline's probabilities off zero, where one miss would decide its log-loss
+
+
+def read_target(table: Table, target: Name, model: str | None) -> tuple[Array, int]:
+    """Class numbers and how many classes there are, or numbers and 0.
+
+    Unless `model` says, a column of numbers with more than two values is a quantity.
+    """
+    column = table.column(target)
+    with naming(target):
+        cells = read_cells(column)
+        if cells.members is not None or cells.texts.null_count:
+            raise ValueError("the target must have one value in every row")
+        numeric = is_number(parse_kind(cells.kind))
+        if model == "regressor" or (model is None and numeric and len(cells.texts) > 2):
+            return numbers_of(column), 0
+    values = numbers_of(cells.texts) if numeric else to_objects_or_numbers(cells.texts)
+    return np.argsort(np.argsort(values))[cells.codes], len(values)
+
+
+def prediction_contest(trial: Trial, y: Array, n_classes: int) -> Contest:
+    known, truth = y[trial.training], y[~trial.training]
+    outcomes = np.array([known == number for number in range(n_classes)] if n_classes else [known], float)
+
+    def overall() -> Callable[[], Array]:
+        means = np.average(outcomes, axis=1, weights=trial.train_weights)
+        return lambda: np.tile(means, (len(truth), 1))
+
+    def by_label() -> Callable[[], Array]:
+        # Bins come from the training events; the test events' labels are only numbered here.
+        encoder = Encoder.plan(trial.train, trial.options["roles"])
+        codes = [cells.codes for cells in encoder.read(trial.whole, trial.options["n_threads"]).values()]
+        seen, asked = ([column[rows] for column in codes] for rows in (trial.training, ~trial.training))
+        means = np.column_stack([label_means(seen, own, asked, trial.train_weights) for own in outcomes])
+        if not n_classes:
+            return lambda: means.clip(known.min(), known.max())
+        means = means.clip(BASELINE_FLOOR * outcomes.mean(axis=1) + 1e-12)
+        return lambda: np.asarray(means / means.sum(axis=1, keepdims=True))
+
+    def ours() -> Callable[[], Array]:
+        if not n_classes:
+            regressor = CMFRegressor(**trial.options).fit(trial.train, known, trial.train_weights)
+            return lambda: regressor.predict(trial.test)[:, None]
+        classifier = CMFClassifier(**trial.options).partial_fit(
+            trial.train, known, np.arange(n_classes), trial.train_weights
+        )
+        return lambda: classifier.predict_proba(trial.test)
+
+    def measure(predictions: Any) -> dict[str, float]:
+        weights = trial.test_weights
+        if not n_classes:
+            return {"rmse": metrics.rmse(truth, predictions[:, 0], weights)}
+        # With more than two classes: the mean over those in the test events, each against the rest.
+        judged = [1] if n_classes == 2 else np.unique(truth)
+        pairs = [(truth == number, predictions[:, number], weights) for number in judged]
+        return {
+            "auroc": float(np.mean([metrics.auroc(*pair) for pair in pairs])),
+            "average_precision": float(np.mean([metrics.average_precision(*pair) for pair in pairs])),
+            "log_loss": metrics.log_loss(truth, predictions, weights),
+        }
+
+    name = "CMFClassifier" if n_classes else "CMFRegressor"
+    return Contest({name: ours, "label means": by_label, "overall mean": overall}, measure)

@@ -1,0 +1,167 @@
+import os
+import signal
+
+import dask
+import numpy as np
+import pandas as pd
+import pytest
+from logs import make_log, with_genre_lists
+
+import cmf_core
+from cmf_core import CMF, CMFClassifier, CMFRanker, CMFRegressor
+from cmf_core.dask import fit, survey
+from cmf_core.evaluation.metrics import ndcg
+
+LOG = with_genre_lists(make_log(900))
+# Empty first, in the middle and last; a run of four empty ones; and enough for two levels of joins.
+UNEVEN = (0, 1, 3, 3, 3, 3, 3, 3, 20, 40, 45, 100, 101, 130, 160, 200, 700, 900)
+
+
+def tasteful_log(n_events, seed):
+    """In time order. Each user keeps mostly to one group of items, and to another at weekends."""
+    rng = np.random.default_rng(seed)
+    users, weekend = rng.integers(400, size=n_events), rng.random(n_events) < 0.3
+    groups = np.where(rng.random(n_events) < 0.8, (users + weekend) % 10, rng.integers(10, size=n_events))
+    items = 10 * (20 * rng.random(n_events) ** 2).astype(int) + groups
+    return pd.DataFrame({"weekend": weekend, "user": users, "item": items, "genre": items % 7})
+
+
+TRAINING, HELD_OUT = tasteful_log(20_000, 0), tasteful_log(20_000, 1)
+
+
+def ndcg_of(ranker):
+    lists = ranker.recommend(HELD_OUT[["user", "weekend"]])
+    hits = lists[lists["item"].to_numpy() == HELD_OUT["item"].to_numpy()[lists["row"]]]
+    return ndcg(hits["row"].to_numpy(), hits["rank"].to_numpy(), np.ones(len(HELD_OUT), int), 10)
+
+
+@pytest.fixture(scope="module")
+def local_ranker():
+    return CMFRanker().fit(TRAINING)
+
+
+def assert_same_cmf(model, expected):
+    assert model.n_events_ == expected.n_events_
+    assert [list(labels) for labels in model.labels_] == [list(labels) for labels in expected.labels_]
+    np.testing.assert_allclose(model.state_, expected.state_, rtol=0, atol=1e-12)
+    np.testing.assert_allclose(model.query(LOG), expected.query(LOG), rtol=0, atol=1e-10)
+
+
+def assert_as_good(ranker, expected):
+    assert (ranker.n_events_, ranker.user_, ranker.attributes_) == (len(TRAINING), "user", ["genre"])
+    ours, theirs = (model._fitted.counts.tallies(model._fitted.sizes) for model in (ranker, expected))
+    for modes, tally in theirs.items():
+        np.testing.assert_array_equal([*ours[modes].columns(), ours[modes].weights], [*tally.columns(), tally.weights])
+    assert ndcg_of(expected) > 0.3
+    assert ndcg_of(ranker) == pytest.approx(ndcg_of(expected), rel=0.01)
+
+
+def killing_a_worker(frame, folder, reading):
+    """The frame, but the worker that reads its last partition for the nth time dies on the spot."""
+    last = frame.npartitions - 1
+
+    def read(events, partition_info=None):
+        if partition_info["number"] == last:
+            (folder / str(count := len(list(folder.iterdir())) + 1)).touch()
+            if count == reading:
+                os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+        return events
+
+    return frame.map_partitions(read, meta=frame._meta)
+
+
+@pytest.mark.parametrize("cuts", [(), UNEVEN])
+def test_cmf_equals_the_local_fit(client, split, cuts, tmp_path):
+    given = CMF(dims={"user": 16, "item": 30}, random_state=3)
+    model = fit(given, split(LOG, *cuts))
+    assert not given.__sklearn_is_fitted__()
+    assert model.get_params() == given.get_params()
+    model.save(tmp_path / "model")
+    assert_same_cmf(cmf_core.load(tmp_path / "model"), given.fit(LOG))
+    assert_same_cmf(model.partial_fit(LOG[:50]), given.partial_fit(LOG[:50]))
+
+
+def test_cmf_takes_weights_and_partitions_of_zero_weight(client, split):
+    weights = np.random.default_rng(0).integers(3, size=len(LOG)) * (np.arange(len(LOG)) >= 45) / 2
+    model = fit(CMF(dims=16), split(LOG.assign(w=weights), *UNEVEN), sample_weight="w")
+    assert_same_cmf(model, CMF(dims=16).fit(LOG, sample_weight=weights))
+
+
+def test_ranker_is_as_good_as_the_local_fit(client, split, local_ranker):
+    assert_as_good(fit(CMFRanker(), split(TRAINING, *UNEVEN, 15_000, 20_000)), local_ranker)
+
+
+def test_ranker_takes_weights_lists_and_the_latest_attributes(client, split):
+    # Too few events to learn blends from, so the scores depend on the counts alone.
+    log = LOG[:60].assign(w=np.arange(60) % 3 * (np.arange(60) >= 20), shelf=np.arange(60) // 30)
+    given = CMFRanker(attributes={"item": ["genre", "shelf"]}, user="user")
+    model = fit(given, split(log, 0, 10, 20, 25, 40, 41), sample_weight="w")
+    given.fit(log.drop(columns="w"), sample_weight=log["w"])
+    contexts = log[["user", "weekend"]]
+    pd.testing.assert_frame_equal(model.recommend(contexts), given.recommend(contexts))
+
+
+def test_cmf_survives_a_killed_worker(client, split, tmp_path):
+    model = fit(CMF(dims=16), killing_a_worker(split(LOG, *UNEVEN[:-1]), tmp_path, 1))
+    assert (tmp_path / "2").exists()
+    assert_same_cmf(model, CMF(dims=16).fit(LOG))
+
+
+def test_ranker_survives_a_worker_killed_while_counting(client, split, tmp_path, local_ranker):
+    model = fit(CMFRanker(), killing_a_worker(split(TRAINING, *range(2000, 20_000, 2000)), tmp_path, 2))
+    assert (tmp_path / "3").exists()
+    assert_as_good(model, local_ranker)
+
+
+def test_bins_and_roles_come_from_the_whole_of_a_sorted_log(split, monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLED_EVENTS", 1000)
+    log = TRAINING[:6000].assign(price=np.arange(6000.0))
+    log.loc[5999, "price"] += 0.5
+    model = fit(CMFRanker(), split(log, 1000, 1010, 1020))
+    assert model.roles_["price"] == "number"
+    edges = model._fitted.encoder.modes[-1].edges
+    np.testing.assert_allclose(edges / 6000, np.arange(1, len(edges) + 1) / (len(edges) + 1), atol=0.06)
+
+
+def test_the_user_column_is_found_though_sampled_events_repeat_no_user(split, monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLED_EVENTS", 100)
+    monkeypatch.setattr(survey, "SAMPLED_LABELS", 50)
+    rng = np.random.default_rng(0)
+    sizes = {"hour": 24, "user": 2000, "item": 30}
+    log = pd.DataFrame({name: rng.integers(size, size=8000) for name, size in sizes.items()})
+    assert CMFRanker().partial_fit(log.sample(100, random_state=0)).user_ == "hour"
+    assert fit(CMFRanker(), split(log.assign(event=np.arange(8000)), 2000, 4000, 6000)).user_ == "user"
+
+
+def test_the_scheduler_does_not_change_the_ranker(client, split):
+    frame = split(LOG, 100, 200, 300, 400, 500)
+    on_cluster = fit(CMFRanker(), frame)
+    with dask.config.set(scheduler="synchronous"):
+        np.testing.assert_array_equal(fit(CMFRanker(), frame).query(LOG), on_cluster.query(LOG))
+
+
+@pytest.mark.parametrize("model", [CMFClassifier(), CMFRegressor(), CMF, "cmf"])
+def test_other_models_are_refused(split, model):
+    with pytest.raises(TypeError, match=r"only a CMF\(\) or a CMFRanker\(\) can be fitted on Dask"):
+        fit(model, split(LOG))
+
+
+@pytest.mark.parametrize("model", [CMF(), CMFRanker()])
+def test_mistakes_are_explained(split, model):
+    with pytest.raises(TypeError, match="must be a Dask DataFrame"):
+        fit(model, LOG)
+    with pytest.raises(ValueError, match="frame has no rows"):
+        fit(model, split(LOG[:0], 0))
+    with pytest.raises(ValueError, match="no rows whose 'w' is above zero"):
+        fit(model, split(LOG.assign(w=0), 9), sample_weight="w")
+    with pytest.raises(ValueError, match="'w', which is not among the columns"):
+        fit(model, split(LOG), sample_weight="w")
+    with pytest.raises(TypeError, match="name of a column"):
+        fit(model, split(LOG), sample_weight=np.ones(len(LOG)))
+
+
+def test_a_workers_error_names_its_partition(client, split):
+    with pytest.raises(ValueError, match=r"(?s)'price' holds fractional numbers.*in partition 1"):
+        fit(CMF(), split(LOG.assign(price=np.where(LOG.index == 500, 0.5, 1)), 300, 600))
+    with pytest.raises(ValueError, match=r"(?s)-1.0 in row 200.*in partition 1"):
+        fit(CMF(), split(LOG.assign(w=np.where(LOG.index == 500, -1, 1)), 300, 600), sample_weight="w")

@@ -1,0 +1,165 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from logs import GENRES, assert_same_lists, brute_force_lists, clustered_log, make_log, with_genre_lists
+from strategies import rngs
+
+from cmf_core import CMFRanker
+
+LOG = clustered_log(3000)
+USERS = pd.DataFrame({"user": np.arange(200)})
+pytestmark = pytest.mark.filterwarnings("ignore::cmf_core.tables.encoder.UnknownLabelsWarning")
+
+
+@pytest.fixture(scope="module")
+def ranker():
+    return CMFRanker().fit(LOG)
+
+
+def share_of_own_genre(model, **options):
+    lists = model.recommend(USERS, **options)
+    return np.mean(lists["item"] % 6 == lists["row"] % 6)
+
+
+def test_roles_come_from_the_data_and_not_from_names():
+    model = CMFRanker("user").fit(LOG.assign(day=np.arange(3000) % 7).set_axis(["item", "user", "a", "b"], axis=1))
+    assert (model.mode_, model.user_, model.attributes_) == ("user", "item", ["a"])
+    assert CMFRanker(user="genre", attributes=None).fit(LOG).user_ == "genre"
+
+
+def test_it_leans_on_covariance_when_data_is_rich(ranker):
+    assert share_of_own_genre(ranker, exclude=LOG[["user", "item"]]) > 0.95
+
+
+def test_it_leans_on_popularity_when_data_is_thin():
+    rng = np.random.default_rng(0)
+    log = {"user": rng.integers(2000, size=3000), "item": rng.zipf(1.5, 3000) % 500}
+    assert np.isin(CMFRanker().fit(log).recommend(USERS, k=3, exclude=log)["item"], range(1, 9)).mean() > 0.9
+
+
+def test_it_leans_on_habit_and_context_where_items_repeat():
+    rng = np.random.default_rng(0)
+    users, days = rng.integers(40, size=4000), rng.integers(3, size=4000)
+    habits = rng.integers(100, size=(40, 3))
+    log = pd.DataFrame(
+        {
+            "user": users,
+            "day": days,
+            "item": np.where(rng.random(4000) < 0.7, habits[users, days], rng.integers(100, size=4000)),
+        }
+    )
+    contexts = pd.DataFrame(list(np.ndindex(40, 3)), columns=["user", "day"])
+    assert CMFRanker().fit(log).recommend(contexts, k=1)["item"].tolist() == habits.ravel().tolist()
+
+
+@pytest.mark.parametrize("copies", [1, 5, 40])
+@pytest.mark.parametrize("noise", [[], [("ann", "pizza", "tue"), ("ann", "salad", "fri")]])
+def test_the_list_follows_the_context_in_a_small_log(copies, noise):
+    log = (
+        [("ann", "pizza", "fri"), ("ann", "salad", "tue"), ("bob", "pizza", "fri"), ("bob", "salad", "tue")]
+        * 2
+        * copies
+    )
+    model = CMFRanker().fit(pd.DataFrame(log + noise, columns=["user", "item", "day"]))
+    assert model.recommend({"user": ["ann", "ann"], "day": ["fri", "tue"]}, k=1)["item"].tolist() == ["pizza", "salad"]
+
+
+def test_an_unknown_user_gets_popular_items(ranker):
+    assert set(ranker.recommend(["nobody"], k=3)["item"]) <= set(LOG["item"].value_counts().index[:6])
+
+
+def test_items_that_never_repeat_come_last_without_being_excluded(ranker):
+    lists = ranker.recommend(USERS)
+    assert lists.assign(user=lists["row"]).merge(LOG).empty
+
+
+def test_new_items_are_ranked_by_their_attributes(ranker):
+    new = pd.DataFrame({"item": 600 + np.arange(6), "genre": GENRES})
+    assert share_of_own_genre(ranker, candidates=new, k=1) > 0.9
+    assert (ranker.similar(new, k=1)["item"] % 6).tolist() == list(range(6))
+
+
+def test_similar_items_share_their_audience(ranker):
+    lists = ranker.similar(list(range(30)), k=5)
+    assert np.mean(lists["item"] % 6 == lists["row"] % 6) > 0.9
+    assert (lists["item"] != lists["row"]).all()
+    assert ((lists["score"] > 0) & (lists["score"] <= 1.0001)).all()
+
+
+@pytest.mark.parametrize("columns", [["user"], ["user", "weekend", "moods"], ["weekend"]])
+def test_lists_equal_brute_force(columns):
+    def with_moods(log):
+        return with_genre_lists(log).assign(moods=[tuple("abc"[: i % 4]) for i in range(len(log))])
+
+    log, contexts = with_moods(make_log(2000, n_items=60)), with_moods(make_log(25, n_users=120, seed=1))[columns]
+    model = CMFRanker().fit(log)
+    lacking = {name: "unknown" for name in ("user", "weekend", "moods") if name not in columns}
+    for candidates in (None, with_genre_lists(pd.DataFrame({"item": [70, 3, 71, 9, 5, 74]}))):
+        catalogue = log[["item", "genre"]].drop_duplicates() if candidates is None else candidates
+        expected = brute_force_lists(lambda pairs: model.query(pairs.assign(**lacking)), contexts, catalogue, 4)
+        assert_same_lists(model.recommend(contexts, k=4, candidates=candidates), expected, 1e-4)
+
+
+def test_weights_count():
+    log = {"user": [1, 2, 3, 4], "item": ["tea", "tea", "tea", "jam"]}
+    assert CMFRanker().fit(log).recommend([9], k=1)["item"].tolist() == ["tea"]
+    assert CMFRanker().fit(log, sample_weight=[1, 1, 1, 30]).recommend([9], k=1)["item"].tolist() == ["jam"]
+
+
+def test_a_basket_is_one_event_for_each_item():
+    baskets = LOG.groupby("user", sort=False)["item"].agg(tuple).reset_index()
+    model = CMFRanker().fit(baskets)
+    assert model.n_events_ == len(LOG)
+    assert share_of_own_genre(model) > 0.95
+
+
+def test_batches_learn_as_one_fit_does(monkeypatch):
+    monkeypatch.setattr("cmf_core.ranker.model.CHUNK_CELLS", 200)
+    model = CMFRanker()
+    for start in range(0, 3000, 500):
+        model.partial_fit(LOG[start : start + 500]).recommend([0])
+    assert model.n_events_ == 3000
+    assert share_of_own_genre(model) > 0.95
+
+
+def test_a_few_events_change_a_new_users_list_at_once():
+    model = CMFRanker().fit(LOG).partial_fit({"user": ["new"] * 4, "item": [2, 8, 14, 999], "genre": ["horror"] * 4})
+    assert (model.recommend(["new"], k=5)["item"] % 6 == 2).all()
+
+
+@given(
+    rngs,
+    st.sampled_from([1, 2, 9, 60, 200]),
+    st.lists(st.sampled_from([1, 2, 7, 500]), min_size=2, max_size=4),
+    st.booleans(),
+)
+def test_degenerate_logs_give_finite_scores(rng, n_events, sizes, weighted):
+    log = rng.integers(sizes, size=(n_events, len(sizes)))
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        model = CMFRanker(0).fit(log, sample_weight=np.exp(rng.normal(0, 12, n_events)) if weighted else None)
+        lists = model.recommend(log[:, 1:], k=3)
+        assert np.isfinite(model.query(log + 1)).all()
+        assert np.isfinite(model.similar(log[:, 0].tolist())["score"]).all()
+    assert np.isfinite(lists["score"]).all()
+    assert len(lists["score"]) == n_events * min(3, len(set(log[:, 0])))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda m: CMFRanker("film").fit(LOG), "mode names 'film'"),
+        (lambda m: CMFRanker().fit(LOG[["item"]]), "from 2 to 64 modes"),
+        (lambda m: CMFRanker(user="item").fit(LOG), "both name 'item'"),
+        (lambda m: m.recommend({"item": [1]}, "user"), "this ranker ranks 'item'"),
+        (lambda m: m.recommend([1], candidates=LOG), "'user', which is not an attribute"),
+        (lambda m: m.similar({"genre": ["news"]}), "lacks the column 'item'"),
+        (lambda m: m.partial_fit(LOG[["user", "item"]]), "lacks the column 'genre'"),
+    ],
+)
+def test_mistakes_are_named(ranker, call, message):
+    with pytest.raises(ValueError, match=message):
+        call(ranker)
