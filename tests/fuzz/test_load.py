@@ -6,14 +6,38 @@ import pickle
 
 import numpy as np
 import pytest
+from logs import make_log, with_genre_lists
 from models import LATER, MAKERS, learn_more, scores_of
 
 import cmf_core
+from cmf_core import _native
 from cmf_core.base.files import ModelFileError, read_document, write_document
 
 NUMBERS = [-(2**63), -(2**31), -1, 0, 1, 2, 3, 255, 1000, 2**31 - 1, 2**31, 2**63 - 1]
 JUNK = [None, True, "", "user", "item", "number", "time", "\ud800", 0.5, -1e308, 2**64, [], [[]], {}, np.zeros(0)]
-EVENTS = LATER[:20]
+
+
+def widened(log):
+    """With a number, a time and an attribute of the user."""
+    hours = np.arange(len(log))
+    return log.assign(price=hours % 17 / 3, when=(7 * hours).astype("M8[h]"), age=log["user"].str[-1])
+
+
+def rich_model():
+    """One with the parts that a small log does not bring about."""
+    log, rng = widened(with_genre_lists(make_log(10_000, 150, 150))), np.random.default_rng(0)
+    users, items = log["user"].str[1:].astype(int), log["item"]
+    y = (rng.normal(size=(150, 2))[users] * rng.normal(size=(150, 2))[items]).sum(1) + users % 10 / 5 + items % 6 / 3
+    return cmf_core.CMFRegressor().fit(log, y)
+
+
+def plant_trees(document):
+    """Trees take too many events to grow here."""
+    shape = 3, _native.boosting.TREE_LEAVES
+    for container, key in list(places(document)):
+        if key == "trees":
+            values = {"features": np.int32, "thresholds": np.float32, "leaves": np.float32}
+            container[key] = {name: np.ones(shape, dtype) for name, dtype in values.items()}
 
 
 def pick(rng, options):
@@ -50,7 +74,9 @@ def mutate_array(rng, array):
 def mutate(rng, document):
     everywhere = list(places(document))
     arrays = [(container, key) for container, key in everywhere if isinstance(container[key], np.ndarray)]
-    container, key = pick(rng, pick(rng, [everywhere, arrays or everywhere]))
+    among = pick(rng, [everywhere, arrays or everywhere])
+    field = pick(rng, sorted({str(key) for _, key in among}))  # so that rare fields get their turn
+    container, key = pick(rng, [place for place in among if str(place[1]) == field])
     value, chance = container[key], rng.random()
     if chance < 0.05:
         del container[key]
@@ -66,22 +92,22 @@ def mutate(rng, document):
         container[key] = copy.deepcopy(pick(rng, JUNK))
 
 
-def load_and_use(path):
+def load_and_use(path, events):
     try:
         model = cmf_core.load(path)
     except ModelFileError:
         return
     uses = [
-        lambda: scores_of(model, EVENTS),
-        lambda: scores_of(model, EVENTS[:1]),
-        lambda: model.recommend(EVENTS[["user"]], "item", exclude=EVENTS[["user", "item"]]),
+        lambda: scores_of(model, events),
+        lambda: scores_of(model, events[:1]),
+        lambda: model.recommend(events[["user"]], "item", exclude=events[["user", "item"]]),
         lambda: (model.labels_, model.roles_, repr(model)),
-        lambda: hasattr(model, "explain") and model.explain(EVENTS),
+        lambda: hasattr(model, "explain") and model.explain(events),
         lambda: hasattr(model, "similar") and model.similar([1, 2]),
         lambda: hasattr(model, "reduce") and model.reduce({"user": 2}),
         lambda: hasattr(model, "merge") and model.merge(model),
         lambda: pickle.loads(pickle.dumps(model)),
-        lambda: scores_of(learn_more(model, EVENTS), EVENTS),
+        lambda: scores_of(learn_more(model, events), events),
     ]
     for use in uses:
         # A sound model may still not suit these events. Any other error shows a part that `load` let through.
@@ -89,19 +115,25 @@ def load_and_use(path):
             use()
 
 
-@pytest.mark.parametrize("kind", MAKERS)
+@pytest.mark.parametrize("kind", [*MAKERS, "rich"])
 def test_changed_documents_with_a_right_checksum(kind, fuzz, tmp_path):
     path = tmp_path / "model"
-    MAKERS[kind]().save(path)
+    MAKERS.get(kind, rich_model)().save(path)
     with path.open("rb") as file:
         original = read_document(file)
+    events = LATER[:20]
+    if kind == "rich":
+        events = widened(events)
+        plant_trees(original)
+        write_document(path, original)
+        scores_of(cmf_core.load(path), events)
 
     def case(rng):
         document = copy.deepcopy(original)
         for _ in range(pick(rng, [1, 1, 2])):
             mutate(rng, document)
         write_document(path, document)
-        load_and_use(path)
+        load_and_use(path, events)
 
     fuzz(case, 100)
 
@@ -117,6 +149,6 @@ def test_changed_bytes(fuzz, tmp_path):
             at, source, size = *rng.integers(len(data), size=2), pick(rng, [1, 2, 4, 8, 100])
             data[at : at + size] = pick(rng, [b"", rng.bytes(size), b"\xff" * size, bytes(size), data[source:][:size]])
         path.write_bytes(data)
-        load_and_use(path)
+        load_and_use(path, LATER[:20])
 
     fuzz(case, 200)
