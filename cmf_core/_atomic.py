@@ -13,11 +13,11 @@ from typing import BinaryIO
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` once it is complete and on disk."""
-    target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
-        with open(target, "wb") as device:  # a pipe or a device cannot be replaced, and a folder is refused here
+    if os.path.exists(path) and not os.path.isfile(path):
+        with open(path, "wb") as device:  # a pipe or a device cannot be replaced, and a folder is refused here
             yield device
         return
+    target = Path(os.path.realpath(path))
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: the folder {target.parent} does not exist")
     draft = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.tmp")

@@ -226,6 +226,18 @@ cdef inline void walk_as(cell* x, const Walk* shared, bint adding, int kind, bin
             walk.scores[event] = score
 
 
+cdef inline void walk_points(cell* x, const Walk* shared, bint adding) noexcept nogil:
+    """Where every mode has one position, the walk is only padding, and an event's base is its cell."""
+    cdef Walk walk = shared[0]
+    cdef Py_ssize_t event, base
+    for event in range(walk.n_events):
+        base = walk.bases[event]
+        if not adding:
+            walk.scores[event] = walk.scale * x[base]
+        elif <size_t>(base - walk.own_start) < <size_t>walk.own_size:
+            add_to(x, base, walk.scale * walk.weights[event] if walk.weights != NULL else walk.scale, walk.hot)
+
+
 cdef inline Py_ssize_t plain_width(const Mode* mode) noexcept nogil:
     return mode.width if mode.starts == NULL and mode.values == NULL else 0
 
@@ -243,7 +255,9 @@ cdef inline void walk_events(cell* x, const Walk* walk, bint adding) noexcept no
     """Add the events to x, or read their scores from it. Each branch is the same loop, with a constant unrolled."""
     cdef const Mode* inner = walk.modes + walk.n_modes - 1
     cdef Py_ssize_t width = plain_width(inner)
-    if width == 1:
+    if inner.stride == 0 and walk.bases != NULL:
+        walk_points(x, walk, adding)
+    elif width == 1:
         walk_kind(x, walk, adding, 1)
     elif width == 2:
         walk_kind(x, walk, adding, 2)

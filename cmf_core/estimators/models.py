@@ -68,7 +68,8 @@ class _Estimator(BaseEstimator, Model[FittedEstimator]):  # type: ignore[misc]
             return table
         if not table.named and table.columns and len(table.columns) not in (len(encoder.roles), len(encoder.columns)):
             raise ValueError(
-                f"X has {len(table.columns)} features, but {type(self).__name__} is expecting {len(encoder.roles)} features as input"
+                f"X has {len(table.columns)} features, but {type(self).__name__} "
+                f"is expecting {len(encoder.roles)} features as input"
             )
         return encoder.match(table, "X", strict=strict)
 
@@ -149,7 +150,7 @@ class _Estimator(BaseEstimator, Model[FittedEstimator]):  # type: ignore[misc]
         return [*names, "adjustment"]
 
     def explain(self, X: TableLike, target_class: Any = None) -> TableLike:
-        """Each term's part in each score: "intercept", a column for each flattening, and the second stage's "adjustment".
+        """Each term's part in each score: "intercept", a column for each flattening, and "adjustment".
 
         Rows sum to `raw_score(X)`: to its column for `target_class`, or for the first of two classes, to its negative.
         """
@@ -247,7 +248,7 @@ class CMFClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             numbers[y == label] = number
         if numbers.min() < 0:
             raise ValueError(
-                f"y holds {y[numbers < 0][:1].tolist()[0]!r}, which is not among the classes {target.classes.tolist()}; "
+                f"y holds {y[numbers < 0][:1].tolist()[0]!r}, which is not among {target.classes.tolist()}; "
                 "name every class in the first partial_fit, or fit again"
             )
         return numbers

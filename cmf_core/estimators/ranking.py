@@ -5,12 +5,13 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._types import Array
+from cmf_core._types import Array, SparseArray
 from cmf_core.base.sparse import one_hot, take_rows
 from cmf_core.base.top_k import Block, Candidates
+from cmf_core.estimators.flattenings import Flattening
 from cmf_core.estimators.score import Located, Score, sum_rows
 from cmf_core.estimators.space import Events, Space
-from cmf_core.estimators.terms import CELLS
+from cmf_core.estimators.terms import CELLS, State
 
 SHORTLIST = 512
 
@@ -26,13 +27,13 @@ class Shortlister:
         self.sign = sign
         self.space, self.events, self.own, self.rescore = space, candidates, own, rescore
         # The pairs with one mode on each side, as (context's mode, candidates' mode, flattening, state).
-        self.crossing = [
-            (*sorted(flattening.modes, key=own.__contains__), flattening, state)
-            for flattening, state in zip(space.flattenings, score.states, strict=True)
-            if len(flattening.modes) == 2 and len(own.intersection(flattening.modes)) == 1
-        ]
-        self.tables = []
-        for theirs, ours, flattening, state in self.crossing:
+        self.crossing: list[tuple[int, int, Flattening, State]] = []
+        self.tables: list[tuple[int, int, SparseArray]] = []
+        for flattening, state in zip(space.flattenings, score.states, strict=True):
+            if flattening.pairs is None or len(flattening.modes) > 2 or len(own.intersection(flattening.modes)) != 1:
+                continue
+            theirs, ours = sorted(flattening.modes, key=own.__contains__)
+            self.crossing.append((theirs, ours, flattening, state))
             if CELLS in state.values:
                 table = flattening.pairs.to_matrix(state.values[CELLS], space.sizes[flattening.modes[1]])
                 self.tables.append((theirs, ours, table if flattening.modes[0] == theirs else table.T.tocsr()))

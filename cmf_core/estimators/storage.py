@@ -82,7 +82,7 @@ def space_from_document(document: Document, most_codes: list[int], most_labels: 
             or (described[0] is not None and len(described[0]) > most_labels[mode])
         ):
             raise ValueError("a mode's coordinates have a wrong shape")
-        coordinates[mode] = Coordinates(table, *described, guesses)
+        coordinates[mode] = Coordinates(table, described[0], described[1], guesses)
     flattenings = []
     for entry in document["flattenings"]:
         modes = tuple(_numbers(entry["modes"], len(sizes)))

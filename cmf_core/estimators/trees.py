@@ -52,7 +52,7 @@ def boost(
     split_on, cuts = np.zeros((2, MOST_TREES, n_leaves), np.int32)
     leaves, raw = np.zeros((MOST_TREES, n_leaves), np.float32), raw.astype(np.float32)
     losses = [loss(raw[checking], checking)]
-    while (tree := len(losses) - 1) < min(MOST_TREES, np.argmin(losses) + PATIENCE):
+    while (tree := len(losses) - 1) < min(MOST_TREES, int(np.argmin(losses)) + PATIENCE):
         checkpoint()
         chosen = rng.permutation(n_features)[: int(FEATURE_SHARE * n_features) + 1].astype(np.int32)
         both = np.stack(slopes(raw[fitting], fitting), axis=1)

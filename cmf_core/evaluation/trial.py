@@ -13,9 +13,8 @@ class Trial:
     def __init__(self, whole: Table, training: Array, weights: Array | None, options: dict[str, Any]) -> None:
         self.whole, self.training, self.options = whole, training, options
         self.train, self.test = whole.take(np.flatnonzero(training)), whole.take(np.flatnonzero(~training))
-        self.train_weights, self.test_weights = (
-            (None, None) if weights is None else (weights[training], weights[~training])
-        )
+        self.train_weights: Array | None = None if weights is None else weights[training]
+        self.test_weights: Array | None = None if weights is None else weights[~training]
 
 
 class Contest(NamedTuple):

@@ -117,7 +117,7 @@ class Features:
 
     def query(self, contexts: Contexts) -> Query:
         users = contexts.codes[self.layout.user]
-        chosen = {(self.layout.user,): one_hot(users, self.seen.shape[0])}
+        by_mode = {**contexts.shares, self.layout.user: one_hot(users, self.seen.shape[0])}
         history = self._history[np.maximum(users, 0)]
         history.data *= by_entry(history, users >= 0)
 
@@ -126,7 +126,7 @@ class Features:
                 return history
             if (keys := self._keys[term.source]) is not None:
                 return one_hot(keys.find(users, contexts.codes[term.source[1]]), keys.size)
-            found = chosen.get(term.source, contexts.shares.get(term.source[0]))
+            found = by_mode.get(term.source[0])
             return one_hot(np.full(len(users), -1), term.table.shape[0]) if found is None else found
 
         left = np.ones((len(users), EDGES[-1]), np.float32)
@@ -136,7 +136,7 @@ class Features:
     def candidates(
         self, items: Array | None = None, guessed: Array | None = None, stand_in: Array | None = None
     ) -> Candidates:
-        """Every item, or some. One that is unknown (-1) has its `guessed` row, and that row's stand-in for neighbours."""
+        """Every item, or some. One that is unknown (-1) has its `guessed` row, and a stand-in for neighbours."""
         right, tables = self.right, [term.table for term in self.terms]
         if items is not None and not np.array_equal(items, np.arange(self.n_items)):
             right, columns = take_rows(right, items), one_hot(items, self.n_items).T.tocsr()

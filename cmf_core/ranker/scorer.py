@@ -55,7 +55,7 @@ class Scorer:
         for mode in set(layout.contexts).intersection(contexts.shares):
             given[:, 0] += np.diff(contexts.shares[mode].indptr) > 0
         share = np.where(np.isin(self.features.kinds, CONTEXTUAL), 1, given / max(len(layout.contexts), 1))
-        return np.where(known[:, None], alone + share * (whole - alone), stranger)
+        return np.asarray(np.where(known[:, None], alone + share * (whole - alone), stranger))
 
     def items(self, columns: Mapping[int, Cells], warn: bool) -> tuple[Array, Array | None]:
         """Each row's item, or -1; and for the rows with -1, the dense features that their attributes suggest."""

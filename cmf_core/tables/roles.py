@@ -106,7 +106,7 @@ def _timestamps(chunk: ArrowArray) -> ArrowArray:
         return chunk
     if pa.types.is_date(chunk.type):
         return chunk.cast(pa.timestamp("s"))
-    if is_text(chunk.type):
+    if is_text(chunk.type) and not pc.all(pc.match_substring_regex(chunk, r"^-?\d+(\.\d*)?$")).as_py():
         zoned = pc.any(pc.match_substring_regex(chunk, r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)$")).as_py()
         return chunk.cast(pa.timestamp("us", "UTC" if zoned else None))
     seconds = to_floats(chunk)

@@ -15,6 +15,8 @@ from cmf_core.tensor._products import multiply_modes
 from cmf_core.tensor._routes import choose_route, modes_to_absorb, spread_modes
 from cmf_core.tensor._rows import Rows, check_index, exact_rows
 
+COUNT_BLOCK = 1 << 16
+
 
 def accumulate(
     codes: ArrayLike,
@@ -125,6 +127,9 @@ def read_event(flat: Array, codes: list[int], rows: list[Rows]) -> Array:
 
 def count_codes(codes: Array, size: int, weights: Array | None = None) -> Array:
     """The total weight of each of `size` sound codes."""
-    counts = np.zeros(size)
-    _add(counts, codes[:, None], [exact_rows(size)], weights, 1)
+    counts, rows = np.zeros(size), [exact_rows(size)]
+    for start in range(0, len(codes), COUNT_BLOCK):
+        block = slice(start, start + COUNT_BLOCK)
+        amounts = None if weights is None else contiguous(weights[block], float)
+        _native.events.add_direct(counts, rows, [], as_int32(codes[block, None]), amounts, 1)
     return counts

@@ -105,7 +105,7 @@ def test_numbers_are_binned_and_times_split():
     assert model.score(X[3000:].drop(columns="row"), y[3000:]) > 0.93
     as_text = X.assign(price=X["price"].astype(str), at=X["at"].astype(str))[3001:3049]
     as_seconds = X.assign(at=(X["at"] - pd.Timestamp(0)).dt.total_seconds())[3001:3049]
-    for form in (as_text, as_seconds, pl.from_pandas(X[3001:3049])):
+    for form in (as_text, as_seconds, as_seconds.astype({"at": str}), pl.from_pandas(X[3001:3049])):
         np.testing.assert_allclose(model.predict(form), model.predict(X[3001:3049]))
 
 
