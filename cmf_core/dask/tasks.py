@@ -5,6 +5,7 @@ import pickle
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeVar
 
+import cloudpickle  # type: ignore[import-untyped]
 import dask
 import dask.dataframe as dd
 from dask.system import CPU_COUNT
@@ -50,7 +51,7 @@ def shared(value: Any) -> Delayed:
 
 def freeze(value: Any) -> bytes:
     """As bytes, a result has a size that Dask can see, and no later task can change it."""
-    return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    return bytes(cloudpickle.dumps(value))  # unlike pickle, it also takes a subclass defined in a notebook
 
 
 def join_in_tree(join: Callable[[T, T], T], parts: list[Delayed]) -> T | None:

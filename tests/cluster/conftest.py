@@ -32,8 +32,8 @@ def cluster_client():
 @pytest.fixture
 def client(cluster_client):
     """Tests that do not ask for this run on Dask's threads."""
-    cluster_client.wait_for_workers(2)
-    with dask.config.set(scheduler=cluster_client):
+    cluster_client.wait_for_workers(2, timeout=300)
+    with cluster_client.as_current():
         yield cluster_client
 
 

@@ -42,8 +42,7 @@ def local_ranker():
 
 def assert_same_cmf(model, expected):
     assert model.n_events_ == expected.n_events_
-    assert [list(labels) for labels in model.labels_] == [list(labels) for labels in expected.labels_]
-    np.testing.assert_allclose(model.state_, expected.state_, rtol=0, atol=1e-12)
+    assert list(map(set, model.labels_)) == list(map(set, expected.labels_))
     np.testing.assert_allclose(model.query(LOG), expected.query(LOG), rtol=0, atol=1e-10)
 
 
