@@ -49,3 +49,27 @@ def codes_in_range(const word[:, :] codes, sizes, int n_threads):
     for i in prange(ceil_div(n, 4096), nogil=True, schedule="static", num_threads=n_threads):
         failures += run_exceeds(codes, i * 4096, min(4096, n - i * 4096), lasts)
     return failures == 0
+
+
+def longest_row(const word[::1] starts, const word[::1] columns, Py_ssize_t n_columns):
+    """The most entries in a row of a compressed matrix, or -1 if its rows or columns are out of order or range."""
+    cdef Py_ssize_t i, n_rows = starts.shape[0] - 1
+    cdef word seen = starts[0] != 0, length, longest = 0, last = <word>(n_columns - 1)
+    if seen or starts[n_rows] > <uint64_t>columns.shape[0] or (n_columns == 0 and starts[n_rows]):
+        return -1
+    with nogil:
+        for i in range(n_rows):
+            length = starts[i + 1] - starts[i]
+            seen |= length | starts[i + 1]
+            longest = max(longest, length)
+        for i in range(<Py_ssize_t>starts[n_rows]):
+            seen |= excess(columns[i], last)
+    return -1 if seen >> (8 * sizeof(word) - 1) else longest
+
+
+def all_equal(const double[::1] values):
+    cdef Py_ssize_t i = 1
+    with nogil:
+        while i < values.shape[0] and values[i] == values[0]:
+            i += 1
+    return i >= values.shape[0]

@@ -1,4 +1,5 @@
 """The loop over a column of Python objects, which Arrow cannot take when their types are mixed."""
+from cpython.tuple cimport PyTuple_GetItem, PyTuple_Size
 from libc.stdint cimport int32_t, int64_t
 
 
@@ -47,12 +48,14 @@ def flatten_cells(list values, tuple containers, int64_t[::1] starts):
 
 def transpose(list rows, Py_ssize_t width):
     """Rows as columns. Raises ValueError with the number of the first row of another width."""
-    cdef list columns = [[] for _ in range(width)]
+    cdef list columns = [[None] * len(rows) for _ in range(width)]
     cdef Py_ssize_t row, i
     for row in range(len(rows)):
         values = rows[row]
-        if isinstance(values, (str, bytes, dict)) or not hasattr(values, "__len__") or len(values) != width:
+        if not isinstance(values, (tuple, str, bytes, dict)) and hasattr(values, "__len__"):
+            values = tuple(values)
+        if not isinstance(values, tuple) or PyTuple_Size(values) != width:
             raise ValueError(f"row {row} is not a tuple of {width} values, as row 0 is")
         for i in range(width):
-            (<list>columns[i]).append(values[i])
+            (<list>columns[i])[row] = <object>PyTuple_GetItem(values, i)
     return columns

@@ -36,7 +36,9 @@ def exclusions(
             events = encoder.match(events, "exclude")
     keys = _key_columns(events, exclude_on, contexts, mode)
     threads = thread_count(n_threads, events.n_rows)
-    labels, *columns = map_in_threads(lambda name: single_labels(events, name), [mode, *keys], threads)
+    labels, *columns = map_in_threads(lambda name: _cells(events, name, name == mode), [mode, *keys], threads)
+    if (_positions(labels._replace(codes=np.arange(len(labels.texts))), candidates) < 0).all():
+        encoder.find(encoder.position(mode, "mode"), labels)  # warns if the model knows none of them either
 
     of_context, of_event, n_groups = np.zeros(contexts.n_rows, np.int32), np.zeros(events.n_rows, np.int32), 1
     for position, (key, theirs) in enumerate(zip(keys, columns, strict=True)):
@@ -52,7 +54,8 @@ def exclusions(
         n_groups = int(of_context.max(initial=0)) + 1
         of_event = np.where(of_event < n_groups, of_event, -1)
 
-    numbers = _positions(labels, candidates)
+    rows, labels = labels.exploded()
+    numbers, of_event = _positions(labels, candidates), of_event[rows]
     kept = (of_event >= 0) & (numbers >= 0)
     banned = sp.csr_array((np.ones(kept.sum(), bool), (of_event[kept], numbers[kept])), (n_groups, len(candidates)))
     return one_hot(of_context, n_groups), banned
@@ -75,10 +78,14 @@ def _key_columns(events: Table, exclude_on: Any, contexts: Table, mode: Name) ->
 
 
 def single_labels(table: Table, name: Name) -> Cells:
+    return _cells(table, name, False)
+
+
+def _cells(table: Table, name: Name, several: bool) -> Cells:
     column = table.column(name)
     with naming(name):
         cells = read_cells(column)
-        if cells.members is not None:
+        if cells.members is not None and not several:
             raise ValueError("each cell must hold one label here, not several")
     return cells
 

@@ -43,6 +43,10 @@ class Rankable(ABC):
     def default_mode(self) -> Name | None:
         return None
 
+    def default_context(self) -> Name | None:
+        """The column that a bare list of labels stands for, if the model knows."""
+        return None
+
     def attributes_of(self, mode: int, labels: Cells) -> dict[int, Cells]:
         """The stored attributes of a column of labels, by mode."""
         return {}
@@ -75,7 +79,7 @@ def recommend(
         raise ValueError(f"the result has a column {name!r} of its own; fit with another name for that mode")
     if exclude is None and exclude_on is not None:
         raise ValueError("exclude_on was given without exclude")
-    table = _match_contexts(encoder, contexts, ranked)
+    table = _match_contexts(encoder, contexts, ranked, model.default_context())
     cells = encoder.read(table, n_threads)
 
     with model.lock:
@@ -101,26 +105,29 @@ def lists_as_frame(scores: Array, best: Array, name: Name, labels: ArrowArray, l
     return make_frame(columns, library)
 
 
-def _match_contexts(encoder: Encoder, contexts: TableLike, ranked: int) -> Table:
+def _match_contexts(encoder: Encoder, contexts: TableLike, ranked: int, default: Name | None) -> Table:
     table = as_table(contexts, "contexts")
     others = [name for name in encoder.columns if name != encoder.modes[ranked].column]
     if not table.named and len(table.columns) == len(others):
         table = table.renamed(others)
     elif not table.named and len(table.columns) == 1 and others:
-        table = table.renamed([_likeliest_column(encoder, single_labels(table, table.names[0]), others)])
+        if default is None:
+            default = _likeliest_column(encoder, single_labels(table, table.names[0]), others)
+        table = table.renamed([default])
     return encoder.match(table, "contexts", whole=False, strict=True)
 
 
 def _likeliest_column(encoder: Encoder, cells: Cells, names: list[Name]) -> Name:
-    """For a bare list: the column that knows most of its labels, and among equals the one with the most labels."""
-
-    def fit(name: Name) -> tuple[int, int]:
-        if encoder.roles[name] != "label":
-            return -1, 0
-        vocabulary = encoder.vocabularies[encoder.position(name, "contexts")]
-        return int((vocabulary.find(cells.texts) >= 0).sum()), len(vocabulary)
-
-    return max(names, key=fit)
+    """For a bare list: the one column that knows most of its labels."""
+    known = {
+        mode.column: int((vocabulary.find(cells.texts) >= 0).sum())
+        for mode, vocabulary in zip(encoder.modes, encoder.vocabularies, strict=True)
+        if mode.part == "label" and mode.column in names
+    }
+    best = [name for name, count in known.items() if count == max(known.values())] or names
+    if len(best) > 1 and known.get(best[0], 1):
+        raise ValueError(f"contexts could be any of {list_names(best)}; name its column, as in {{{best[0]!r}: labels}}")
+    return best[0]
 
 
 def _shortlist(
@@ -149,14 +156,20 @@ def _shortlist(
     return shortlist, context
 
 
+def match_labels(encoder: Encoder, labels: TableLike, mode: int, argument: str) -> Table:
+    """A list of one mode's labels, or a table of them and their attributes."""
+    name, table = encoder.modes[mode].column, as_table(labels, argument)
+    if not table.named and len(table.columns) <= 1:
+        table = table.renamed([name]) if table.columns else Table({name: []}, 0)
+    table = encoder.match(table, argument, whole=False, strict=True)
+    if name not in table.columns:
+        raise ValueError(f"{argument} lacks the column {name!r}; it has {list_names(table.names)}")
+    return table
+
+
 def _read_candidates(encoder: Encoder, candidates: TableLike, ranked: int, n_threads: int | None) -> dict[int, Cells]:
     """One row for each label, where it first stands, with the attributes that it has last."""
-    name, table = encoder.modes[ranked].column, as_table(candidates, "candidates")
-    if not table.named and len(table.columns) == 1:
-        table = table.renamed([name])
-    table = encoder.match(table, "candidates", whole=False, strict=True)
-    if name not in table.columns:
-        raise ValueError(f"candidates lacks the column {name!r}; it has {list_names(table.names)}")
+    name, table = encoder.modes[ranked].column, match_labels(encoder, candidates, ranked, "candidates")
     labels = single_labels(table, name)
     last = np.empty(labels.n_cells, np.intp)
     last[labels.codes] = np.arange(table.n_rows)

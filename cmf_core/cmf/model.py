@@ -63,7 +63,7 @@ class CMF(Model[FittedCMF]):
         """Learn from these events alone. The filters are built at the first query."""
         table = as_table(events)
         weights = check_sample_weight(sample_weight, table)
-        roles = assign_roles(table, self.roles)
+        roles = assign_roles(table, self.roles, times_in_text=False)
         for name, role in roles.items():
             if role in ("number", "time"):
                 raise ValueError(
@@ -158,7 +158,7 @@ class CMF(Model[FittedCMF]):
         for position, cells in columns.items():
             if cells.members is not None:
                 raise ValueError(f"column {self.modes_[position]!r} has cells of several labels; use query_rows")
-        return stack_codes([encoder.find(i, cells, warn=False)[cells.codes] for i, cells in columns.items()])
+        return stack_codes([encoder.find(i, cells, warning=False)[cells.codes] for i, cells in columns.items()])
 
     def query_rows(self, events: TableLike) -> tuple[Array, list[SparseArray]]:
         """Codes and square-rooted rows for `tensor.query`, which also cover unknown labels and several in a cell."""

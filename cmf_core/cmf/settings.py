@@ -44,5 +44,5 @@ def check_settings(
         check_choice(centring, "centring", KINDS),
         bool(filtered),
         check_float_dtype(dtype).name,
-        check_integer(random_state, "random_state", 0, MAX_SEED),
+        check_integer(random_state or 0, "random_state", 0, MAX_SEED),
     )

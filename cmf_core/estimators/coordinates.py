@@ -14,12 +14,13 @@ from cmf_core.estimators.flattenings import Placed
 
 MANY_LABELS = 40  # a mode with more gets a covariance filter
 AUTO_RANK = 32
+MOST_WIDTH = 128
 LABELS_PER_RANK = 8
 POWER_STEPS = 4
 COUNT_SHARE = 0.4  # of the coordinate that is a label's log count, beside the eigenvectors' 1
 WAVES = 4
-GUESS_PRIOR = 3.0
-GUESS_EVENTS = 30_000
+GUESS_PRIOR = 2.0
+GUESS_EVENTS = 100_000
 
 
 class Coordinates(NamedTuple):
@@ -76,7 +77,7 @@ def from_labels(members: SparseArray, by_label: Array, counts: Array) -> Coordin
 
 def of_sets(members: SparseArray, counts: Array, rank: int, rng: np.random.Generator) -> Coordinates:
     """A set of labels stands at its members, or where they are many, at their leading components."""
-    if members.shape[1] <= rank:
+    if members.shape[1] <= MOST_WIDTH:
         return from_labels(members, np.eye(members.shape[1]), counts)
     rows = unit_rows(members)
     vectors, _ = spectrum(rows, rows.T.tocsr(), random_start(rows.shape[1], rank, rng), POWER_STEPS, 1)

@@ -111,6 +111,15 @@ class FittedEstimator(Fitted):
                 described[mode] = cells.codes, coordinates.of_members(members)
         return Events(codes, described)
 
+    def completed(self, learned: Learned, columns: dict[int, Cells], n_rows: int, warn: bool = True) -> Events:
+        """`events`, in which an unknown attribute of a known label is that label's latest."""
+        events = self.events(learned.space, columns, n_rows, warn)
+        for (mode, other), latest in learned.attributes.items():
+            own, codes = events.codes[mode], events.codes[other]
+            if other not in events.described and (lacking := (codes < 0) & (own >= 0)).any():
+                events.codes[other] = np.where(lacking, latest[own], codes)
+        return events
+
     def in_batches(
         self, space: Space, events: Events, read: Callable[[Located], Any], n_rows_out: int, n_threads: int | None
     ) -> Array:
@@ -146,7 +155,7 @@ class FittedEstimator(Fitted):
         shortlister = Shortlister(learned.space, learned.scores[number], sign, events, set(candidates), rescore)
 
         def blocks(contexts: dict[int, Cells], n_rows: int) -> Blocks:
-            given = self.events(learned.space, contexts, n_rows)
+            given = self.completed(learned, contexts, n_rows)
             return lambda start, stop: shortlister.block(given.take(slice(start, stop)))
 
         return Ranking(shortlister.candidates, blocks)

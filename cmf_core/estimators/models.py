@@ -14,16 +14,18 @@ from sklearn.utils.validation import column_or_1d
 from cmf_core._checks import as_numbers, check_finite, check_integer
 from cmf_core._plots import bar_chart
 from cmf_core._types import Array, Name, TableLike
+from cmf_core._warnings import warn
 from cmf_core.base.model import Model, check_sample_weight, read_weighted
 from cmf_core.base.recommend import recommend
-from cmf_core.estimators.coordinates import AUTO_RANK
+from cmf_core.estimators.coordinates import AUTO_RANK, MOST_WIDTH
 from cmf_core.estimators.fitted import FittedEstimator, Learned
 from cmf_core.estimators.space import Events
-from cmf_core.estimators.storage import MOST_WIDTH
 from cmf_core.estimators.targets import Target
 from cmf_core.tables.arrays import to_arrow
+from cmf_core.tables.cells import Cells
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.table import Table, as_table, make_frame
+from cmf_core.tables.text import is_number, parse_kind
 from cmf_core.tensor._random_index import MAX_SEED
 
 MOST_CLASSES = 1000
@@ -77,9 +79,21 @@ class _Estimator(BaseEstimator, Model[FittedEstimator]):  # type: ignore[misc]
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         array = np.asarray(column_or_1d(np.asarray(y), warn=True))
+        if array.dtype.kind == "U" and isinstance(y, list | tuple):
+            array = np.array(y, object).ravel()  # NumPy has made text of any numbers or NaN among it
         if len(array) != table.n_rows:
             raise ValueError(f"y has {len(array)} values, but X has {table.n_rows} rows")
         return array
+
+    def _warn_of_quantities(self, encoder: Encoder, columns: list[Cells]) -> None:
+        """Whole numbers are labels, as ids must be. Prices in cents look the same, but hardly repeat."""
+        for mode, cells in zip(encoder.modes, columns, strict=True):
+            assumed = mode.part == "label" and mode.column not in (self.roles or {})
+            if assumed and len(cells.texts) > max(len(cells.codes) / 3, 100) and is_number(parse_kind(cells.kind)):
+                warn(
+                    f"column {mode.column!r} is taken as {len(cells.texts)} labels, most with hardly any rows; "
+                    f"if it is a quantity, give it the role 'number' or 'time', and otherwise 'label' or 'ignore'"
+                )
 
     def _fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, classes: ArrayLike | None) -> Self:
         table = self._table(X, None)
@@ -89,11 +103,12 @@ class _Estimator(BaseEstimator, Model[FittedEstimator]):  # type: ignore[misc]
             if isinstance(self.rank, str) and self.rank == "auto"
             else check_integer(self.rank, "rank ('auto' or a number)", 0, MOST_WIDTH)
         )
-        seed = check_integer(self.random_state, "random_state", 0, MAX_SEED)
+        seed = check_integer(self.random_state or 0, "random_state", 0, MAX_SEED)
         encoder = Encoder.plan(table, self.roles)
         if not encoder.modes:
             raise ValueError("roles ignores every column of X")
         columns, kept_weights = read_weighted(encoder, table, weights, True, self.n_threads)
+        self._warn_of_quantities(encoder, columns)
         target = self._plan_target(y, weights, classes)
         y = self._encode_target(y, target)[slice(None) if weights is None else weights > 0]
         fitted = FittedEstimator(encoder, target, 1.0 if kept_weights is None else float(kept_weights.mean()))
@@ -123,7 +138,7 @@ class _Estimator(BaseEstimator, Model[FittedEstimator]):  # type: ignore[misc]
     def _read(self, X: TableLike) -> tuple[Learned, Events, Table]:
         fitted = self._fitted
         table, learned = self._table(X, fitted.encoder), fitted.learned
-        return learned, fitted.events(learned.space, fitted.encoder.read(table, self.n_threads), table.n_rows), table
+        return learned, fitted.completed(learned, fitted.encoder.read(table, self.n_threads), table.n_rows), table
 
     def _raw(self, X: TableLike) -> Array:
         learned, events, _ = self._read(X)

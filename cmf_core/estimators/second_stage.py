@@ -20,8 +20,8 @@ CUBED_BLOCKS = (0, 2)
 CHUNK = 4096
 CLIP = 5.0
 LEAST_SPREAD = 0.05  # so that a feature that hardly varies is not magnified
-LEAST_EVIDENCE = 1.0
-# Two events of one cell are each in the other's features, so their likelihoods count that agreement twice.
+LEAST_EVIDENCE = 0.0
+# Two events of one cell are each in the other's features, so the evidence counts their agreement twice.
 TEMPER = 0.5
 
 
@@ -105,23 +105,22 @@ def _newton(
         scaled = design * np.sqrt(curvature)
         return (scaled @ scaled.T).astype(float), design @ gradient
 
-    hessian = gradient = None
-    for _ in range(n_steps):
-        if hessian is None or loss.logistic:
+    for step in range(n_steps):
+        if step == 0 or loss.logistic:
             parts = map_in_threads(normal_equations, range(len(designs)), n_threads)
             hessian, gradient = (np.sum(part, axis=0, dtype=float) for part in zip(*parts, strict=True))
             hessian[np.diag_indices_from(hessian)] *= 1 + 1e-5  # above float32 rounding, so it stays positive definite
-            hessian, gradient = (part * (TEMPER if groups else 1) for part in (hessian, gradient))
             target = hessian @ beta + gradient
         for _ in range(4 if groups else 1):
             covariance = np.linalg.inv(hessian + np.diag(precision))
             beta = covariance @ (target + precision * centre)
-            used = precision.copy()
             determined = 1 - precision * covariance.diagonal()
             for group in groups:
                 precision[group] = min(max(determined[group].sum() / (beta[group] @ beta[group] + 1e-12), 10), 1e7)
-    own, spread = beta[2:], covariance[2:, 2:]
-    return beta, float(own @ np.linalg.solve(spread, own) + np.linalg.slogdet(spread)[1] + np.log(used[2:]).sum()) / 2
+    covariance = np.linalg.inv(TEMPER * hessian + np.diag(precision))
+    own, spread = (covariance @ (TEMPER * target + precision * centre))[2:], covariance[2:, 2:]
+    log_ratio = np.linalg.slogdet(spread)[1] + np.log(precision[2:]).sum()
+    return beta, float(own @ np.linalg.solve(spread, own) + log_ratio) / 2
 
 
 def fit_second_stage(

@@ -6,7 +6,7 @@ from cmf_core import _native
 from cmf_core._documents import read_array, read_value
 from cmf_core._types import Array, Document
 from cmf_core.base.pairs import Pairs
-from cmf_core.estimators.coordinates import Coordinates
+from cmf_core.estimators.coordinates import MOST_WIDTH, Coordinates
 from cmf_core.estimators.flattenings import HASHED_COLUMNS, HASHED_ROWS, Flattening
 from cmf_core.estimators.score import Score
 from cmf_core.estimators.second_stage import N_BLOCKS, SecondStage
@@ -16,7 +16,6 @@ from cmf_core.estimators.trees import Trees
 from cmf_core.estimators.variances import Variances
 
 NOT_NEGATIVE = (0, np.inf)
-MOST_WIDTH = 128
 
 
 def space_to_document(space: Space) -> Document:

@@ -51,11 +51,7 @@ class FittedRanker(Fitted):
 
     def _code(self, columns: list[Cells], weights: Array | None, item: int) -> tuple[list[Array], Array | None]:
         """Each mode's codes. An event with several of the ranked labels becomes one event for each."""
-        labels, rows = columns[item], slice(None)
-        if labels.members is not None:
-            members = labels.members[labels.codes]
-            rows = np.repeat(np.arange(len(labels.codes)), np.diff(members.indptr))  # type: ignore[assignment]
-            labels = Cells(members.indices, labels.texts, labels.kind)
+        rows, labels = columns[item].exploded()
         columns = [labels if i == item else cells._replace(codes=cells.codes[rows]) for i, cells in enumerate(columns)]
         codes = [coding.add(cells).take(cells.codes) for coding, cells in zip(self.codings, columns, strict=True)]
         return codes, None if weights is None else weights[rows]
@@ -135,6 +131,9 @@ class FittedRanker(Fitted):
 
     def default_mode(self) -> Name:
         return self.encoder.names[self.layout.item]
+
+    def default_context(self) -> Name:
+        return self.encoder.modes[self.layout.user].column
 
     def attributes_of(self, mode: int, labels: Cells) -> dict[int, Cells]:
         return attrs.attribute_cells(self.attributes, self.codings, mode, labels)

@@ -11,6 +11,7 @@ from cmf_core.tables.encoder import Encoder
 from cmf_core.tensor._events import count_codes
 
 MOST_MODES = 64
+LEAST_TELLING, SHORT_LOG = 30, 1000
 
 
 class Layout(NamedTuple):
@@ -26,8 +27,14 @@ class Layout(NamedTuple):
 
 
 def _information(counts: Array) -> float:
-    """How much a mode's labels say about an event, counting only labels that had been met before."""
-    return float((counts - 1) @ np.log(counts.sum() / counts))
+    """How much a mode's labels say about an event.
+
+    A label says nothing at its first event, except in a log too short for labels to have come again. A mode in which
+    none comes again, though it has had time to, is a row number.
+    """
+    n_events = counts.sum()
+    credit = 0 if counts.max() == 1 and n_events > LEAST_TELLING else 1 / (1 + n_events / SHORT_LOG)
+    return float((counts - 1 + credit) @ np.log(n_events / counts))
 
 
 def plan_layout(

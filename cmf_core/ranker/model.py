@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 
 from cmf_core._checks import check_integer
 from cmf_core._types import Array, Name, TableLike
+from cmf_core._warnings import warn
 from cmf_core.base.model import Model, check_sample_weight, in_chunks, read_weighted
-from cmf_core.base.recommend import lists_as_frame
+from cmf_core.base.recommend import lists_as_frame, match_labels
 from cmf_core.base.sparse import one_hot, take_rows
 from cmf_core.base.top_k import Block, Candidates, top_k
 from cmf_core.ranker.fitted import FittedRanker
-from cmf_core.ranker.layout import MOST_MODES
+from cmf_core.ranker.layout import MOST_MODES, SHORT_LOG
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.table import as_table, list_names
 from cmf_core.tables.text import missing_at
@@ -64,7 +65,7 @@ class CMFRanker(Model[FittedRanker]):
         item = encoder.position(self.mode, "mode")
         if not 2 <= len(encoder.modes) <= MOST_MODES:
             raise ValueError(f"CMFRanker takes from 2 to {MOST_MODES} modes, not {list_names(encoder.names)}")
-        fitted = FittedRanker(encoder, check_integer(self.random_state, "random_state", 0, MAX_SEED))
+        fitted = FittedRanker(encoder, check_integer(self.random_state or 0, "random_state", 0, MAX_SEED))
         columns, weights = read_weighted(encoder, table, weights, True, self.n_threads)
         fitted.start(columns, weights, item, self.user, self.attributes, self.n_threads)
         return fitted
@@ -80,6 +81,10 @@ class CMFRanker(Model[FittedRanker]):
         """Add events. The next query sees them; it relearns the filter and blends once the log has grown by 5%."""
         if not self.__sklearn_is_fitted__():
             self._fit_result = self._start(events, sample_weight)
+            if self.user is None and self.n_events_ < SHORT_LOG and self._fitted.layout.contexts:
+                warn(
+                    f"this short first batch settles for good that {self.user_!r} is the user; say which is, with user="
+                )
             return self
         fitted = self._fitted
         table = fitted.encoder.match(events, strict=True)
@@ -106,12 +111,8 @@ class CMFRanker(Model[FittedRanker]):
         `labels` is a list, or a table that may also give the attributes of new labels.
         """
         fitted, k = self._fitted, check_integer(k, "k", least=1)
-        encoder, item, table = fitted.encoder, fitted.layout.item, as_table(labels, "labels")
-        if not table.named and len(table.columns) == 1:
-            table = table.renamed([self.mode_])
-        table = encoder.match(table, "labels", whole=False, strict=True)
-        if self.mode_ not in table.columns:
-            raise ValueError(f"labels lacks the column {self.mode_!r}; it has {list_names(table.names)}")
+        encoder, item = fitted.encoder, fitted.layout.item
+        table = match_labels(encoder, labels, item, "labels")
         with fitted.lock:
             scorer, vocabulary = fitted.scorer(self.n_threads, self.progress), encoder.vocabularies[item]
             texts, typed = vocabulary.texts(), vocabulary.labels()

@@ -16,6 +16,7 @@ from cmf_core.ranker.covariance import RANK
 from cmf_core.ranker.features import DENSE_KINDS, EDGES, NEIGHBOURS_FEATURE, Contexts, Features
 from cmf_core.ranker.learning import CONTEXTUAL, Lesson
 from cmf_core.ranker.new_items import guess_rows
+from cmf_core.tables.arrays import to_floats
 from cmf_core.tables.cells import Cells, row_means
 from cmf_core.tables.encoder import Encoder
 
@@ -45,6 +46,12 @@ class Scorer:
             else:
                 shares[mode] = self._shares(mode, cells, ids)
             codes[mode] = found.take(cells.codes)
+        for mode in (mode for mode in layout.contexts if self.encoder.modes[mode].part == "period"):
+            # A list is for now, so an unknown time is in the latest period: items that have faded stay faded.
+            bins = to_floats(self.encoder.vocabularies[mode].texts())[: self.n_labels[mode]]
+            known = (codes[mode] >= 0) & (codes[mode] < len(bins))
+            codes[mode] = np.where(known, codes[mode], np.int32(np.nan_to_num(bins, nan=-1).argmax()))
+            shares[mode] = one_hot(codes[mode], len(bins))
         return Contexts(codes, shares)
 
     def weights(self, contexts: Contexts) -> Array:
@@ -72,7 +79,7 @@ class Scorer:
             members = self.codings[mode].members()[:, : self.n_labels[mode]]
             known.append(one_hot(self.attributes[layout.item, mode], members.shape[0]) @ row_means(members))
             cells = columns[mode]._replace(codes=columns[mode].codes[new])
-            unknown.append(self._shares(mode, cells, self.encoder.find(mode, cells, warn=False)))
+            unknown.append(self._shares(mode, cells, self.encoder.find(mode, cells, warning=False)))
         return items, guess_rows(sp.hstack(known, format="csr"), right, sp.hstack(unknown, format="csr"))
 
     def ranking(self, candidates: Mapping[int, Cells]) -> Ranking:

@@ -27,6 +27,14 @@ class Cells(NamedTuple):
     def membership(self) -> SparseArray:
         return sp.eye_array(len(self.texts), format="csr") if self.members is None else self.members
 
+    def exploded(self) -> tuple[Array | slice, "Cells"]:
+        """A row for each label of each row, and which row that was."""
+        if self.members is None:
+            return slice(None), self
+        members = self.members[self.codes]
+        rows = np.repeat(np.arange(len(self.codes)), np.diff(members.indptr))
+        return rows, Cells(members.indices, self.texts, self.kind)
+
     def take(self, rows: Array | slice) -> "Cells":
         """Some of the rows, with only the cells and labels that they hold."""
         codes, kept = renumber(self.codes[rows])

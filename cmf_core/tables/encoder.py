@@ -1,8 +1,5 @@
 """The one table encoder: it matches a table's columns to a model's modes, and holds each mode's labels."""
 
-import os
-import sys
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,13 +9,12 @@ import numpy as np
 from cmf_core._documents import read_array, read_value
 from cmf_core._threads import map_in_threads, thread_count
 from cmf_core._types import Array, Document, Name, TableLike
+from cmf_core._warnings import warn
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.roles import PARTS, ROLES, Mode, assign_roles, plan_modes
 from cmf_core.tables.table import Table, as_table, list_names, naming
 from cmf_core.tables.text import simple_text
 from cmf_core.tables.vocabulary import Vocabulary
-
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
 class UnknownLabelsWarning(UserWarning):
@@ -94,10 +90,10 @@ class Encoder:
         threads = min(thread_count(n_threads, table.n_rows), max(len(present), 1))
         return dict(zip(present, map_in_threads(read_mode, present.values(), threads), strict=True))
 
-    def find(self, position: int, cells: Cells, warn: bool = True) -> Array:
+    def find(self, position: int, cells: Cells, warning: bool = True) -> Array:
         """The id of each distinct label of a column, or -1."""
         ids = self.vocabularies[position].find(cells.texts)
-        if warn and len(ids) and ids.max() < 0:
+        if warning and len(ids) and ids.max() < 0:
             self._warn_unknown(position)
         return ids
 
@@ -129,7 +125,7 @@ class Encoder:
         mode = self.modes[position]
         if mode.part == "label":
             message = f"no label in column {mode.column!r} was seen in training; scores come from the other columns"
-            warnings.warn(message, UnknownLabelsWarning, stacklevel=_callers_level())
+            warn(message, UnknownLabelsWarning)
 
     def blank(self) -> "Encoder":
         """The same roles and bins, with no labels."""
@@ -156,6 +152,7 @@ class Encoder:
                 mode["column"],
                 mode["part"],
                 None if mode["edges"] is None else read_array(mode, "edges", float, [None]),
+                None if mode["zone"] is None else read_value(mode, "zone", str),
             )
             for mode in stored
         ]
@@ -166,14 +163,6 @@ class Encoder:
         if any((mode.edges is None) == (mode.part in ("number", "period")) for mode in modes):
             raise ValueError("a mode's bins do not fit its role")
         return cls(roles, modes, [Vocabulary.from_document(mode["labels"]) for mode in stored])
-
-
-def _callers_level() -> int:
-    """The stack level of the nearest code outside this package."""
-    level, frame = 1, sys._getframe(1)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        level, frame = level + 1, frame.f_back
-    return level
 
 
 def stack_codes(columns: Sequence[Array]) -> Array:

@@ -1,5 +1,6 @@
 """How a column becomes modes: as labels, as quantile bins of a number, or as the parts of a time."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from cmf_core.tables.text import TEXT, has_fractions
 ROLES = ("label", "number", "time", "ignore")
 PARTS = ("label", "number", "hour", "weekday", "period")
 MOST_BINS = 32
+_TIMESTAMP = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d(:?\d\d)?)?$"
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -25,6 +27,7 @@ class Mode(NamedTuple):
     column: Name
     part: str = "label"
     edges: Array | None = None  # between the bins of a number or a period
+    zone: str | None = None  # in which the hours and weekdays of times that have a zone are read
 
     @property
     def name(self) -> Name:
@@ -33,12 +36,12 @@ class Mode(NamedTuple):
     def read(self, column: ArrowArray) -> Cells:
         if self.part == "label":
             return read_cells(column)
-        values = numbers_of(column) if self.part == "number" else _time_part(column, self.part)
+        values = numbers_of(column) if self.part == "number" else _time_part(column, self.part, self.zone)
         bins = np.nan_to_num(values) if self.edges is None else np.searchsorted(self.edges, values, side="right")
         return read_cells(to_arrow(bins.astype(np.int16), ~np.isnan(values)))
 
 
-def assign_roles(table: Table, roles: Any) -> dict[Name, str]:
+def assign_roles(table: Table, roles: Any, times_in_text: bool = True) -> dict[Name, str]:
     """Every column's role: the one given, or the one that its values suggest."""
     if roles is not None and not isinstance(roles, Mapping):
         raise TypeError(f"roles must be a dict from column to role, not {type(roles).__name__}")
@@ -46,16 +49,30 @@ def assign_roles(table: Table, roles: Any) -> dict[Name, str]:
         check_choice(role, f"roles[{name!r}]", ROLES)
         if name not in table.columns:
             raise ValueError(f"roles names {name!r}, which is not among the columns {list_names(table.names)}")
-    return {name: (roles or {}).get(name) or _suggested_role(table.column(name)) for name in table.names}
+    return {name: (roles or {}).get(name) or _suggested_role(table.column(name), times_in_text) for name in table.names}
 
 
-def _suggested_role(column: ArrowArray) -> str:
+def _suggested_role(column: ArrowArray, times_in_text: bool) -> str:
     encoded = pa.types.is_dictionary(column.type)
     kind = column.type.value_type if encoded else column.type
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return "time"
+    if times_in_text and is_text(kind) and _starts_with_a_time(column) and _are_times(column):
+        return "time"
     fractional = any(has_fractions(chunk.dictionary if encoded else chunk) for chunk in chunks_of(column))
     return "number" if fractional else "label"
+
+
+def _starts_with_a_time(column: ArrowArray) -> bool:
+    """A cheap look that spares most text columns the whole test."""
+    first = next((value for value in column.slice(0, 20).to_pylist() if value is not None), "")
+    return isinstance(first, str) and (first == "" or re.match(_TIMESTAMP, first) is not None)
+
+
+def _are_times(column: ArrowArray) -> bool:
+    """Whether text is nothing but ISO 8601 timestamps, as `read_csv` leaves them."""
+    verdicts = {pc.all(pc.match_substring_regex(chunk, _TIMESTAMP)).as_py() for chunk in _plain_chunks(column)}
+    return verdicts - {None} == {True}
 
 
 def plan_modes(table: Table, name: Name, role: str) -> list[Mode]:
@@ -65,7 +82,9 @@ def plan_modes(table: Table, name: Name, role: str) -> list[Mode]:
     with naming(name):
         if role == "number":
             return [Mode(name, "number", _quantile_edges(numbers_of(column)))]
-        return [Mode(name, "hour"), Mode(name, "weekday"), Mode(name, "period", _quantile_edges(seconds_of(column)))]
+        edges = _quantile_edges(seconds_of(column))
+        zone = next((_timestamps(chunk).type.tz for chunk in _plain_chunks(column.slice(0, 1000))), None)
+        return [Mode(name, "hour", None, zone), Mode(name, "weekday", None, zone), Mode(name, "period", edges)]
 
 
 def _quantile_edges(values: Array) -> Array:
@@ -128,10 +147,12 @@ def numbers_or_seconds(column: ArrowArray) -> Array:
         return seconds_of(column)
 
 
-def _time_part(column: ArrowArray, part: str) -> Array:
+def _time_part(column: ArrowArray, part: str, zone: str | None = None) -> Array:
     def read(times: ArrowArray) -> Array:
         if part == "period":
             return np.where(is_valid(times), to_numpy(times, np.int64) / _TICKS_PER_SECOND[times.type.unit], np.nan)
+        if zone is not None and times.type.tz is not None:
+            times = times.cast(pa.timestamp(times.type.unit, zone))
         return to_floats(pc.hour(times) if part == "hour" else pc.day_of_week(times))
 
     return _joined([read(_timestamps(chunk)) for chunk in _plain_chunks(column)])

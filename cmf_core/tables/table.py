@@ -100,8 +100,8 @@ def as_table(data: TableLike, argument: str = "events") -> Table:
         return _from_columns(table.column_names, table.columns, argument, "arrow")
     if isinstance(data, Mapping):
         return _from_mapping(data, argument)
-    if isinstance(data, list | tuple | range):
-        return _from_rows(data, argument)
+    if isinstance(data, list | tuple | range | set | frozenset):
+        return _from_rows(data if isinstance(data, Sequence) else sorted(data, key=str), argument)
     if hasattr(data, "__array__"):
         return _from_array(np.asanyarray(data), argument)
     raise TypeError(

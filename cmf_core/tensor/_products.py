@@ -63,9 +63,9 @@ def multiply_modes(x: Array, matrices: dict[int, Array], n_threads: int | None, 
 
 
 def tall_mode(shape: tuple[int, ...]) -> int | None:
-    """A mode so much larger than all the rest together that the other side's Gram matrix is the one to take."""
+    """A mode larger than all the rest together, so that the other side's Gram matrix is the one to take."""
     mode = shape.index(max(shape))
-    return mode if shape[mode] > 64 and shape[mode] ** 2 > 2 * math.prod(shape) else None
+    return mode if shape[mode] > 64 and shape[mode] ** 2 > 1.25 * math.prod(shape) else None
 
 
 def unfold(x: Array, mode: int) -> Array:

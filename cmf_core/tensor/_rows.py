@@ -1,10 +1,12 @@
 """A mode's index in the form that the kernels walk. Whatever builds a `Rows` vouches for its positions."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from cmf_core import _native
 from cmf_core._checks import MAX_DIM, as_numbers, check_finite, check_integer, contiguous
 from cmf_core._types import Array, SparseArray
 
@@ -63,13 +65,13 @@ def sparse_rows(matrix: SparseArray) -> Rows:
     n_entries = int(matrix.indptr[-1])
     if n_entries == 0:
         return uniform_rows(np.zeros((n_labels, 1), np.int32), dim, 0.0)
-    positions, values = contiguous(matrix.indices[:n_entries], np.int32), matrix.data[:n_entries]
+    positions, values = contiguous(matrix.indices[:n_entries], np.int32), contiguous(matrix.data[:n_entries], float)
     width = -(-n_entries // n_labels)
-    ragged = width * n_labels != n_entries or (matrix.indptr[1:] - matrix.indptr[:-1]).max() != width
+    ragged = width * n_labels != n_entries or _longest_row(matrix, dim) != width
     starts = contiguous(matrix.indptr, np.int64) if ragged else None
-    if (values == values[0]).all():
+    if _native.checks.all_equal(values):
         return Rows(n_labels, dim, width, positions, width, starts, None, float(values[0]))
-    return Rows(n_labels, dim, width, positions, width, starts, contiguous(values, float))
+    return Rows(n_labels, dim, width, positions, width, starts, values)
 
 
 def check_index(index: Any, mode: int) -> Rows:
@@ -83,7 +85,8 @@ def check_index(index: Any, mode: int) -> Rows:
         raise ValueError(f"{name} must be a size or a matrix (n_labels, dim), but its shape is {matrix.shape}")
     if is_sparse:
         rows = sparse_rows(check_sparse(matrix, name))
-        check_finite(np.array([rows.scale]) if rows.values is None else rows.values, name)
+        if rows.values is not None or not math.isfinite(rows.scale):
+            check_finite(np.array([rows.scale]) if rows.values is None else rows.values, name)
         return rows
     check_finite(matrix, name)
     mostly_zero = 4 * np.count_nonzero(matrix) <= matrix.size
@@ -112,15 +115,17 @@ def check_sparse(matrix: SparseArray, name: str) -> SparseArray:
 
 
 def _is_compressed(matrix: SparseArray, n_major: int, n_minor: int) -> bool:
-    starts = matrix.indptr
-    return bool(
-        starts.shape == (n_major + 1,)
-        and starts.dtype.kind in "iu"
-        and starts[0] == 0
-        and starts[-1] <= min(len(matrix.indices), len(matrix.data))
-        and (starts[1:] >= starts[:-1]).all()
-        and _within(matrix.indices[: starts[-1]], n_minor)
-    )
+    starts, columns = matrix.indptr, matrix.indices
+    if starts.shape != (n_major + 1,) or columns.ndim != 1 or not {starts.dtype.kind, columns.dtype.kind} <= set("iu"):
+        return False
+    return bool(starts[-1] <= len(matrix.data) and _longest_row(matrix, n_minor) >= 0)
+
+
+def _longest_row(matrix: SparseArray, n_minor: int) -> int:
+    narrow = matrix.indptr.dtype == matrix.indices.dtype == np.int32 and n_minor <= MAX_DIM
+    signed, unsigned = (np.int32, np.uint32) if narrow else (np.int64, np.uint64)
+    starts, columns = (contiguous(array, signed).view(unsigned) for array in (matrix.indptr, matrix.indices))
+    return _native.checks.longest_row(starts, columns, n_minor)
 
 
 def _within(numbers: Array, size: int) -> bool:

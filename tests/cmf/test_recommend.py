@@ -58,6 +58,11 @@ def test_the_list_follows_the_context():
     assert lists[1].tolist() == ["pizza", "salad"]
 
 
+def test_a_bare_list_that_fits_two_columns_is_refused():
+    with pytest.raises(ValueError, match="could be any of 'user', 'hour'"):
+        CMF().fit({"user": [1, 2], "item": ["a", "b"], "hour": [2, 1]}).recommend([1], "item")
+
+
 def test_ties_go_to_the_earlier_candidate(model):
     lists = model.recommend(["u1"], "item", 3, candidates=[9003, 9001, 9004, 9002])
     assert lists["item"].tolist() == [9003, 9001, 9004]

@@ -125,6 +125,21 @@ def test_explanations_sum_to_the_raw_score(kind):
     np.testing.assert_allclose(parts.sum(axis=1), raw[:, 1] if raw.ndim == 2 else raw, atol=1e-12)
 
 
+def test_an_instant_scores_alike_in_any_zone_or_as_text():
+    at = pd.Series(pd.date_range("2024-01-01", periods=900, freq="47min", tz="America/New_York"))
+    model = CMFRegressor().fit({"at": at}, at.dt.hour >= 18)
+    for form in (at.dt.tz_convert("UTC"), at.map(pd.Timestamp.isoformat)):
+        assert np.array_equal(model.predict({"at": form}), model.predict({"at": at}))
+    assert CMFRegressor().fit({"at": at.dt.tz_localize(None).astype(str)}, at.dt.hour >= 18).roles_ == {"at": "time"}
+
+
+def test_whole_numbers_that_hardly_repeat_are_pointed_out():
+    cents = np.random.default_rng(0).integers(20_000, size=500)
+    with pytest.warns(UserWarning, match="'cents' is taken as .* labels"):
+        CMFRegressor().fit({"cents": cents}, cents)
+    assert CMFRegressor(roles={"cents": "number"}).fit({"cents": cents}, cents).score({"cents": cents}, cents) > 0.98
+
+
 def test_the_regressor_stays_within_the_range_seen():
     X = np.random.default_rng(0).integers(2, size=(500, 4))
     seen = X[X.sum(1) % 4 > 0]
@@ -262,6 +277,20 @@ def test_candidates_take_their_latest_attributes():
     assert listed["score"] == pytest.approx(model.predict(("u2", 0, "sport", True)))
 
 
+def test_a_list_of_users_brings_their_own_attributes():
+    log = TRAIN.assign(segment=TRAIN["user"].str[-1])
+    model = CMFRegressor().fit(log, log["segment"].astype(int) * log["item"] % 7)
+    contexts = log[["user", "segment"]][:20]
+    assert model.recommend(contexts[["user"]], "item").equals(model.recommend(contexts, "item"))
+
+
+def test_each_of_many_tags_has_an_effect():
+    rng = np.random.default_rng(0)
+    tags = [tuple(rng.choice(100, 3, replace=False)) for _ in range(3500)]
+    y = rng.normal(size=100)[np.array(tags)].sum(1)
+    assert CMFRegressor().fit({"tags": tags[:3000]}, y[:3000]).score({"tags": tags[3000:]}, y[3000:]) > 0.8
+
+
 def test_the_list_follows_the_context():
     log = pd.DataFrame(
         [(user, item, day) for user in range(30) for item in ("pizza", "salad") for day in ("fri", "tue")]
@@ -282,6 +311,7 @@ def test_pipelines_and_searches():
         (lambda m: m.fit(TRAIN, LIKED[1:]), "y has 5999 values"),
         (lambda m: m.fit(TRAIN, TRAIN_LOGITS), "continuous"),
         (lambda m: m.fit(TRAIN[:2], ["a", None]), "none missing"),
+        (lambda m: m.fit(TRAIN[:3], ["a", "b", np.nan]), "none missing"),
         (lambda m: m.fit(TRAIN[:2], [1, 1]), "one class"),
         (lambda m: m.fit(TRAIN[:2], [0, 1], [1, -1]), "sample_weight must not be negative"),
         (lambda m: m.partial_fit(TRAIN[:1], [7]), "y holds 7"),

@@ -31,6 +31,19 @@ def test_roles_come_from_the_data_and_not_from_names():
     assert CMFRanker(user="genre", attributes=None).fit(LOG).user_ == "genre"
 
 
+def test_a_short_first_batch_finds_the_user_and_says_so():
+    log = pd.DataFrame(
+        np.random.default_rng(0).integers([3, 500, 40], size=(100, 3)), columns=["device", "who", "item"]
+    )
+    with pytest.warns(UserWarning, match="'who' is the user"):
+        CMFRanker().partial_fit(log.assign(number=np.arange(100)))
+
+
+def test_a_bare_list_is_of_users():
+    model = CMFRanker(user="user").fit(LOG.assign(session=np.arange(3000) % 700))
+    assert model.recommend([3])["item"].tolist() == model.recommend({"user": [3]})["item"].tolist()
+
+
 def test_it_leans_on_covariance_when_data_is_rich(ranker):
     assert share_of_own_genre(ranker, exclude=LOG[["user", "item"]]) > 0.95
 
@@ -104,6 +117,22 @@ def test_lists_equal_brute_force(columns):
         assert_same_lists(model.recommend(contexts, k=4, candidates=candidates), expected, 1e-4)
 
 
+def test_without_a_time_the_list_is_for_the_latest_period():
+    rng, days = np.random.default_rng(0), np.arange(6000) // 20
+    log = {
+        "user": rng.integers(900, size=6000),
+        "item": days // 3 + rng.integers(20, size=6000),
+        "at": days.astype("M8[D]"),
+    }
+    assert np.mean(CMFRanker().fit(log).recommend(USERS, k=3)["item"] > 90) > 0.9
+
+
+def test_no_candidates_give_no_rows_and_swapped_exclusions_warn(ranker):
+    assert len(ranker.recommend({1, 2}, candidates=[])["item"]) == 0
+    with pytest.warns(UserWarning, match="no label in column 'item'"):
+        ranker.recommend([1], exclude={"user": [1], "item": ["u1"]})
+
+
 def test_weights_count():
     log = {"user": [1, 2, 3, 4], "item": ["tea", "tea", "tea", "jam"]}
     assert CMFRanker().fit(log).recommend([9], k=1)["item"].tolist() == ["tea"]
@@ -114,6 +143,7 @@ def test_a_basket_is_one_event_for_each_item():
     baskets = LOG.groupby("user", sort=False)["item"].agg(tuple).reset_index()
     model = CMFRanker().fit(baskets)
     assert model.n_events_ == len(LOG)
+    assert model.recommend(USERS, k=240, exclude=baskets).rename(columns={"row": "user"}).merge(LOG).empty
     assert share_of_own_genre(model) > 0.95
 
 

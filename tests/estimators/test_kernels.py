@@ -1,0 +1,115 @@
+"""The estimators' kernels against plain NumPy."""
+
+import numpy as np
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from strategies import assert_close, rngs, threads
+
+from cmf_core import _native
+from cmf_core.base.pairs import number_pairs
+from cmf_core.base.spectrum import random_start, sparse_times_dense, spectrum
+from cmf_core.estimators.flattenings import place
+from cmf_core.estimators.terms import CELLS, Solver, cell_sums
+
+sizes = st.sampled_from([1, 2, 7, 300])
+
+
+@given(rngs, sizes, st.sampled_from([1, 5, 70_000]), st.sampled_from([1, 40, 900]))
+def test_pairs_are_numbered_found_and_joined(vector_path, rng, n_firsts, n_seconds, n):
+    old, new = rng.integers([n_firsts, n_seconds], size=(2, n, 2), dtype=np.int32)
+    pairs, numbers = number_pairs(*old.T.copy(), n_firsts, n_seconds)
+    distinct, expected = np.unique(old, axis=0, return_inverse=True)
+    assert np.array_equal(np.c_[pairs.firsts(), pairs.seconds], distinct)
+    assert np.array_equal(numbers, expected.ravel())
+    lookup = {tuple(pair): i for i, pair in enumerate(distinct)}
+    asked = new + rng.integers(-1, 2, new.shape, np.int32)
+    assert pairs.find(*asked.T.copy()).tolist() == [lookup.get(tuple(pair), -1) for pair in asked]
+    both, gaps, _ = pairs.joined(number_pairs(*new.T.copy(), n_firsts, n_seconds)[0])
+    assert np.array_equal(np.c_[both.firsts(), both.seconds], np.unique(np.r_[old, new], axis=0))
+    assert np.array_equal(np.flatnonzero(np.insert(np.ones(pairs.size), gaps, 0)), both.find(*distinct.T.copy()))
+
+
+@given(rngs, sizes, sizes, st.sampled_from([8, 24, 40, 64, 72, 136]), threads)
+def test_sparse_times_dense(vector_path, eager_threads, rng, n_rows, n_columns, width, n_threads):
+    matrix, dense = (
+        rng.random((n_rows, n_columns)) * (rng.random((n_rows, n_columns)) < 0.3),
+        rng.random((n_columns, width)),
+    )
+    assert_close(sparse_times_dense(sp.csr_array(matrix), dense, n_threads), matrix @ dense)
+
+
+def test_spectrum_finds_the_leading_eigenvectors():
+    rng = np.random.default_rng(0)
+    matrix = rng.standard_normal((90, 3)) * [3, 2, 1] @ rng.standard_normal((3, 50))
+    vectors, values = spectrum(sp.csr_array(matrix), sp.csr_array(matrix.T), random_start(50, 4, rng), 4, 1)
+    _, singular, expected = np.linalg.svd(matrix)
+    assert np.allclose(values, np.r_[singular[:3] ** 2, [0] * 13], rtol=1e-3)
+    assert np.allclose(np.abs(expected[:3] @ vectors[:, :3]), np.eye(3), atol=1e-2)
+
+
+@given(
+    rngs, st.sampled_from([1, 3, 9]), st.sampled_from([1, 6]), st.sampled_from([8, 16, 32]), st.sampled_from([5, 200])
+)
+def test_sweeps_converge_to_the_ridge_solution(vector_path, rng, n_users, n_items, width, n):
+    codes = [rng.integers(size, size=n, dtype=np.int32) for size in (n_users, n_items)]
+    coordinates = (rng.standard_normal((n_items, width)) / width**0.5).astype(np.float32)
+    y, weights = rng.standard_normal(n).astype(np.float32), rng.integers(3, size=n).astype(np.float32)
+    placed = [place(modes, codes, [n_users, n_items]) for modes in ((0,), (1,), (0, 1))]
+    variances = [{CELLS: 0.03}, {1: 0.02}, {1: 0.05, CELLS: 0.01}]
+    solver, residuals = Solver(placed, {1: coordinates}, [n_users, n_items]), y.copy()
+    states = [
+        solver.zero_state(i, list(variances[i]), cell_sums(at.cells, at.size, weights)) for i, at in enumerate(placed)
+    ]
+    for _ in range(150):
+        solver.sweep(states, variances, 1.0, weights, residuals)
+
+    same_user, same_item = (np.equal.outer(column, column) for column in codes)
+    similar = (coordinates @ coordinates.T).astype(float)[np.ix_(codes[1], codes[1])]
+    kernel = 0.03 * same_user + 0.02 * similar + 0.05 * same_user * similar + 0.01 * same_user * same_item
+    assert_close(residuals, y - kernel @ np.linalg.solve(weights[:, None] * kernel + np.eye(n), weights * y), 10)
+    left = y.copy()
+    solver.subtract(dict(enumerate(states)), left)
+    assert_close(left, residuals, 1)
+
+
+@given(rngs, st.sampled_from([1, 33, 700]), st.integers(1, 4), threads)
+def test_a_tree_makes_the_best_split_at_each_node(vector_path, rng, n, n_features, n_threads):
+    kernels, features = _native.boosting, rng.random((n_features, n + 5), np.float32)
+    edges = np.sort(rng.random((n_features, kernels.N_BINS - 1), np.float32))
+    bins, nodes = np.empty(features.shape, np.uint8), np.empty(n + 5, np.uint8)
+    kernels.to_bins(features, edges, bins, n_threads)
+    assert np.array_equal(bins, (features[:, :, None] > edges[:, None]).sum(2))
+    slopes = np.c_[rng.integers(-3, 4, n), rng.integers(1, 3, n)].astype(np.float32)
+    (split_on, cuts), leaves = np.zeros((2, 1, 32), np.int32), np.zeros((1, 32), np.float32)
+    kernels.grow_tree(
+        bins, np.arange(n_features, dtype=np.int32), slopes, 2.0, split_on[0], cuts[0], nodes, leaves[0], n_threads
+    )
+
+    def fit(rows):
+        return slopes[rows[:n], 0].sum(dtype=float) ** 2 / (slopes[rows[:n], 1].sum(dtype=float) + 2)
+
+    members = {1: np.ones(n + 5, bool)}
+    for node in range(1, 32):
+        rows, right = members[node], bins[split_on[0, node]] > cuts[0, node]
+        members[2 * node], members[2 * node + 1] = rows & ~right, rows & right
+        if node < 8:
+            best = max(fit(rows & (own > cut)) + fit(rows & (own <= cut)) for own in bins for cut in range(32))
+            assert np.isclose(fit(rows & right) + fit(rows & ~right), best)
+    for leaf in range(32):
+        rows = members[32 + leaf]
+        assert (nodes[rows] == leaf).all()
+        assert np.isclose(leaves[0, leaf], slopes[rows[:n], 0].sum() / (slopes[rows[:n], 1].sum() + 2))
+    scores = np.zeros(n + 5)
+    kernels.add_trees(
+        scores, features, split_on, np.c_[edges, np.full(n_features, 9, np.float32)][split_on, cuts], leaves
+    )
+    assert np.array_equal(scores, leaves[0, nodes])
+
+
+@given(rngs, sizes)
+def test_the_polynomial(vector_path, rng, n):
+    standard, coefficients, out = rng.random((5, n), np.float32), rng.random((3, 5), np.float32), np.ones(n)
+    _native.boosting.add_polynomial(out, standard, coefficients)
+    wide = standard.astype(float)
+    assert_close(out, 1 + coefficients[0] @ wide + coefficients[1] @ (wide * wide[0]) + coefficients[2] @ wide**3)
