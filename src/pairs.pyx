@@ -27,19 +27,20 @@ def find(
                 out[i] = <int32_t>find_column(entries, starts[row], starts[row + 1], second[i])
 
 
-def count_changes(const int32_t[::1] first, const int32_t[::1] second, int32_t[::1] latest, Py_ssize_t most):
-    """Leave in `latest` the last second code of each first code, and count how often one replaced another.
+def count_departures(const int32_t[::1] first, const int32_t[::1] second, int32_t[::1] earliest, Py_ssize_t most):
+    """How many rows have another second code than their first code's earliest row, up to just past `most`.
 
-    It stops once the count passes `most`. An entry of -1 in `latest` has no code yet.
+    `earliest` comes filled with -1.
     """
-    cdef Py_ssize_t i, changes = 0
+    cdef Py_ssize_t i, departures = 0
     with nogil:
         for i in range(first.shape[0]):
-            changes += (latest[first[i]] != second[i]) & (latest[first[i]] >= 0)
-            latest[first[i]] = second[i]
-            if changes > most:
+            if earliest[first[i]] < 0:
+                earliest[first[i]] = second[i]
+            departures += earliest[first[i]] != second[i]
+            if departures > most:
                 break
-    return changes
+    return departures
 
 
 cdef inline void combine_rows(

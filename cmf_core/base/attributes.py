@@ -14,8 +14,8 @@ from cmf_core.tables.cells import Cells
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.table import list_names
 
-# An attribute changes between a label's events at most this often, relative to a column that ignores the label.
-CHANGE_SHARE = 0.1
+# An attribute departs from a label's first value at most this often, relative to a column that ignores the label.
+DEPARTURE_SHARE = 0.1
 
 # By (described mode, attribute's mode): the attribute's latest code for each code of the described mode, or -1.
 Attributes = dict[tuple[int, int], Array]
@@ -47,8 +47,8 @@ def find_attributes(codes: Sequence[Array], counts: Sequence[Array], modes: Sequ
         for other, impurity in enumerate(impurities):
             if other == mode or len(counts[other]) > len(counts[mode]) or n_repeats * impurity < 1:
                 continue
-            most, latest = int(CHANGE_SHARE * n_repeats * impurity), np.full(len(counts[mode]), -1, np.int32)
-            if _native.pairs.count_changes(codes[mode], codes[other], latest, most) <= most:
+            most, earliest = int(DEPARTURE_SHARE * n_repeats * impurity), np.full(len(counts[mode]), -1, np.int32)
+            if _native.pairs.count_departures(codes[mode], codes[other], earliest, most) <= most:
                 found.append((mode, other))
     return found
 
@@ -59,7 +59,7 @@ def with_latest(
     """A copy that has taken in more events."""
     updated = {pair: extended(latest, sizes[pair[0]], -1) for pair, latest in attributes.items()}
     for (mode, other), latest in updated.items():
-        _native.pairs.count_changes(codes[mode], codes[other], latest, len(codes[mode]))
+        latest[codes[mode]] = codes[other]  # of repeated indices, NumPy keeps the last
     return updated
 
 

@@ -171,7 +171,7 @@ class Model(ABC, Generic[F]):
 
     def _like(self, fitted: F) -> Self:
         model = type(self)(**self.get_params())
-        model._fit_result, model.metadata = fitted, self.metadata
+        model._fit_result, model.metadata = fitted, self.__dict__.get("_metadata", {})
         return model
 
 

@@ -20,7 +20,7 @@ CUBED_BLOCKS = (0, 2)
 CHUNK = 4096
 CLIP = 5.0
 LEAST_SPREAD = 0.05  # so that a feature that hardly varies is not magnified
-LEAST_EVIDENCE = 0.0
+LEAST_EVIDENCE = 1.0
 # Two events of one cell are each in the other's features, so the evidence counts their agreement twice.
 TEMPER = 0.5
 

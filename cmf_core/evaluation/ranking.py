@@ -28,7 +28,7 @@ class _Lists:
     """What the test events ask for, with the roles that a ranker finds in the training events."""
 
     def __init__(self, trial: Trial, mode: Name, new_items: bool) -> None:
-        fitted = CMFRanker(mode, **trial.options).partial_fit(trial.train, sample_weight=trial.train_weights)._fitted
+        fitted = CMFRanker(mode, **trial.options)._start(trial.train, trial.train_weights)
         encoder, layout, training = fitted.encoder, fitted.layout, trial.training
         cells = encoder.read(trial.whole, trial.options["n_threads"])
         self.labels, users = single_labels(trial.whole, mode), cells[layout.user]

@@ -82,9 +82,7 @@ class CMFRanker(Model[FittedRanker]):
         if not self.__sklearn_is_fitted__():
             self._fit_result = self._start(events, sample_weight)
             if self.user is None and self.n_events_ < SHORT_LOG and self._fitted.layout.contexts:
-                warn(
-                    f"this short first batch settles for good that {self.user_!r} is the user; say which is, with user="
-                )
+                warn(f"this short first batch settles that {self.user_!r} is the user; say which is, with user=")
             return self
         fitted = self._fitted
         table = fitted.encoder.match(events, strict=True)

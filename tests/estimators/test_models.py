@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cmf_core import CMFClassifier, CMFRegressor
 
-pytestmark = pytest.mark.filterwarnings("ignore::cmf_core.tables.encoder.UnknownLabelsWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:no label in column", "ignore:.*most with hardly any rows")
 
 EXCEPTIONS = {
     "check_sample_weight_equivalence_on_dense_data": (

@@ -133,6 +133,10 @@ def test_no_candidates_give_no_rows_and_swapped_exclusions_warn(ranker):
         ranker.recommend([1], exclude={"user": [1], "item": ["u1"]})
 
 
+def test_a_context_that_changes_slowly_in_a_sorted_log_is_no_attribute():
+    assert CMFRanker().fit(make_log(3000).assign(season=np.arange(3000) // 1000)).attributes_ == ["genre"]
+
+
 def test_weights_count():
     log = {"user": [1, 2, 3, 4], "item": ["tea", "tea", "tea", "jam"]}
     assert CMFRanker().fit(log).recommend([9], k=1)["item"].tolist() == ["tea"]
