@@ -19,8 +19,8 @@ from cmf_core import CMF, CMFRanker
 
 T = TypeVar("T")
 
-N_WORKERS, MEMORY_LIMIT = 2, 700e6
-N_FILES, FILE_EVENTS = 80, 1_000_000
+N_WORKERS, MEMORY_LIMIT = 2, 800e6
+N_FILES, FILE_EVENTS = 120, 500_000
 # The ranker's counts must fit in memory, so its log has few distinct pairs of user and item.
 LABELS = {"CMF": (200_000, 30_000), "CMFRanker": (2000, 500)}
 
@@ -78,6 +78,8 @@ def run(client: Client, model: CMF | CMFRanker) -> None:
 
 def main() -> None:
     print(f"{N_FILES * FILE_EVENTS:,} events; {N_WORKERS} workers of one thread and {MEMORY_LIMIT / 1e6:.0f} MB")
+    # Arrow's own allocator keeps freed memory, which Dask counts against the limit. Workers inherit this.
+    os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"
     cluster = LocalCluster(
         n_workers=N_WORKERS,
         threads_per_worker=1,
