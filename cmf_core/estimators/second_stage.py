@@ -15,6 +15,7 @@ from cmf_core._threads import map_in_threads
 from cmf_core._types import Array
 from cmf_core.estimators.trees import Trees, boost
 
+NEWTON_STEPS = 4
 N_BLOCKS = 4  # features for each leading flattening; the sum itself comes before them all
 CUBED_BLOCKS = (0, 2)
 CHUNK = 4096
@@ -47,6 +48,10 @@ def sigmoid(raw: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-np.clip(raw, -80, 80))))
 
 
+def _softplus(raw: Array) -> Array:
+    return np.asarray(np.maximum(raw, 0) + np.log(1 + np.exp(-np.minimum(np.abs(raw), 80))))
+
+
 @dataclass
 class _Loss:
     """Log-loss, or squared error over twice its variance."""
@@ -65,8 +70,8 @@ class _Loss:
 
     def total(self, raw: Array, rows: slice) -> float:
         outcomes = self.outcomes[rows]
-        losses = np.logaddexp(0, raw) - outcomes * raw if self.logistic else (outcomes - raw) ** 2 / 2
-        return float(self.weights[rows] @ losses)
+        losses = _softplus(raw) - outcomes * raw if self.logistic else (outcomes - raw) ** 2 / 2
+        return float((self.weights[rows] * losses).sum(dtype=float))
 
 
 def _standardised(features: Array, centres: Array, scales: Array) -> Array:
@@ -105,7 +110,12 @@ def _newton(
         scaled = design * np.sqrt(curvature)
         return (scaled @ scaled.T).astype(float), design @ gradient
 
+    def objective(trial: Array) -> float:
+        raw = np.concatenate([trial.astype(np.float32) @ design for design in designs])
+        return loss.total(raw, slice(None)) + float(precision @ (trial - centre) ** 2) / 2
+
     for step in range(n_steps):
+        before = beta
         if step == 0 or loss.logistic:
             parts = map_in_threads(normal_equations, range(len(designs)), n_threads)
             hessian, gradient = (np.sum(part, axis=0, dtype=float) for part in zip(*parts, strict=True))
@@ -117,6 +127,11 @@ def _newton(
             determined = 1 - precision * covariance.diagonal()
             for group in groups:
                 precision[group] = min(max(determined[group].sum() / (beta[group] @ beta[group] + 1e-12), 10), 1e7)
+        if loss.logistic:
+            # A whole step overshoots where a class is rare and predictable, since the curvature there is near zero.
+            bar = objective(before)
+            trials = (before + (beta - before) / 2**halvings for halvings in range(12))
+            beta = next((trial for trial in trials if objective(trial) <= bar), before)
     covariance = np.linalg.inv(TEMPER * hessian + np.diag(precision))
     own, spread = (covariance @ (TEMPER * target + precision * centre))[2:], covariance[2:, 2:]
     log_ratio = np.linalg.slogdet(spread)[1] + np.log(precision[2:]).sum()
@@ -145,7 +160,7 @@ def fit_second_stage(
     n_leading, zeros = (len(features) - 1) // N_BLOCKS, np.zeros(len(designs[0]) - 2)
     groups = [slice(at, at + n_leading) for at in range(2, len(designs[0]), n_leading)]
     prior = np.r_[line, zeros], np.r_[precision, zeros + 1000]
-    beta, evidence = _newton(designs, loss, prior, np.r_[calibration, zeros], 3, groups, n_threads)
+    beta, evidence = _newton(designs, loss, prior, np.r_[calibration, zeros], NEWTON_STEPS, groups, n_threads)
     if evidence < LEAST_EVIDENCE:
         beta = np.r_[calibration, zeros]
 

@@ -263,6 +263,17 @@ def test_the_shortlist_holds_the_best_sums_of_terms(target, monkeypatch):
     assert_same_lists(model.recommend(contexts, "item", 1, target_class=target), expected)
 
 
+@pytest.mark.parametrize("balanced", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rare_predictable_class_does_not_diverge(seed, balanced):
+    rng = np.random.default_rng(seed)
+    X = rng.integers([200, 100, 4], size=(12_000, 3))
+    strength = rng.normal(size=200)[X[:, 0]] + rng.normal(size=100)[X[:, 1]] + rng.normal(0, 0.5, len(X))
+    y = strength > np.quantile(strength, 0.97)
+    model = CMFClassifier().fit(X[:4000], y[:4000], np.where(y[:4000], 32, 1) if balanced else None)
+    assert roc_auc_score(y[4000:], model.raw_score(X[4000:])) > (0.84 if balanced else 0.9)
+
+
 def test_class_weights_do_not_leak_the_outcome():
     model = CMFClassifier().fit(TRAIN, LIKED, np.where(LIKED, 5, 1))
     truth = 1 / (1 + np.exp(-TEST_LOGITS - np.log(5)))
