@@ -43,7 +43,7 @@ def fit(model: M, frame: DaskFrame, *, sample_weight: Name | None = None) -> M:
         raise ValueError(
             f"sample_weight names {sample_weight!r}, which is not among the columns {list_names(frame.columns)}"
         )
-    check_integer(model.random_state, "random_state", 0, MAX_SEED)
+    check_integer(model.random_state or 0, "random_state", 0, MAX_SEED)
     unfitted: Any = type(model)(**model.get_params())
     reduce = partial(_reduce_log, frame.to_delayed(), sample_weight, model.n_threads)
     fitted: Any

@@ -8,6 +8,7 @@ import pandas as pd
 from cmf_core._types import Array, Name
 from cmf_core.dask.tasks import Partition
 from cmf_core.ranker.fitted import FittedRanker
+from cmf_core.ranker.layout import LEAST_TELLING, SHORT_LOG
 from cmf_core.ranker.model import CMFRanker
 from cmf_core.tables.cells import Cells, read_cells
 from cmf_core.tables.roles import assign_roles
@@ -47,7 +48,8 @@ class LabelSample(NamedTuple):
 
     def information(self, n_events: int) -> float:
         """For each event, what a local fit chooses the user column by."""
-        return float((self.counts - 1) @ np.log(n_events / self.counts) / self.counts.sum())
+        credit = 0 if self.counts.max() == 1 and n_events > LEAST_TELLING else 1 / (1 + n_events / SHORT_LOG)
+        return float((self.counts - 1 + credit) @ np.log(n_events / self.counts) / self.counts.sum())
 
 
 class Survey(NamedTuple):
@@ -66,7 +68,7 @@ class Survey(NamedTuple):
                 column = table.column(name)
                 with naming(name):
                     labels[name] = LabelSample.of(read_cells(column))
-        priorities = np.random.default_rng([model.random_state, number]).random(len(events))
+        priorities = np.random.default_rng([model.random_state or 0, number]).random(len(events))
         return cls(events, priorities, roles, labels, len(events))._thinned()
 
     def joined(self, other: "Survey") -> "Survey":

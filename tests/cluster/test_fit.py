@@ -122,14 +122,15 @@ def test_bins_and_roles_come_from_the_whole_of_a_sorted_log(split, monkeypatch):
     np.testing.assert_allclose(edges / 6000, np.arange(1, len(edges) + 1) / (len(edges) + 1), atol=0.06)
 
 
-def test_the_user_column_is_found_though_sampled_events_repeat_no_user(split, monkeypatch):
+def test_the_user_column_is_found_where_a_sample_of_events_would_mislead(split, monkeypatch):
     monkeypatch.setattr(survey, "SAMPLED_EVENTS", 100)
     monkeypatch.setattr(survey, "SAMPLED_LABELS", 50)
     rng = np.random.default_rng(0)
     sizes = {"hour": 24, "user": 2000, "item": 30}
     log = pd.DataFrame({name: rng.integers(size, size=8000) for name, size in sizes.items()})
-    assert CMFRanker().partial_fit(log.sample(100, random_state=0)).user_ == "hour"
-    assert fit(CMFRanker(), split(log.assign(event=np.arange(8000)), 2000, 4000, 6000)).user_ == "user"
+    log["event"] = np.arange(8000)
+    assert CMFRanker().fit(log.sample(100, random_state=0)).user_ != "user"
+    assert fit(CMFRanker(), split(log, 2000, 4000, 6000)).user_ == CMFRanker().fit(log).user_ == "user"
 
 
 def test_the_scheduler_does_not_change_the_ranker(client, split):
