@@ -123,14 +123,14 @@ def test_bins_and_roles_come_from_the_whole_of_a_sorted_log(split, monkeypatch):
 
 
 def test_the_user_column_is_found_where_a_sample_of_events_would_mislead(split, monkeypatch):
-    monkeypatch.setattr(survey, "SAMPLED_EVENTS", 100)
+    monkeypatch.setattr(survey, "SAMPLED_EVENTS", 2000)
     monkeypatch.setattr(survey, "SAMPLED_LABELS", 50)
     rng = np.random.default_rng(0)
-    sizes = {"hour": 24, "user": 2000, "item": 30}
-    log = pd.DataFrame({name: rng.integers(size, size=8000) for name, size in sizes.items()})
-    log["event"] = np.arange(8000)
-    assert CMFRanker().fit(log.sample(100, random_state=0)).user_ != "user"
-    assert fit(CMFRanker(), split(log, 2000, 4000, 6000)).user_ == CMFRanker().fit(log).user_ == "user"
+    sizes = {"town": 200, "user": 15_000, "item": 30}
+    log = pd.DataFrame({name: rng.integers(size, size=60_000) for name, size in sizes.items()})
+    log["event"] = np.arange(60_000)
+    assert CMFRanker().partial_fit(log.sample(2000, random_state=0)).user_ == "town"
+    assert fit(CMFRanker(), split(log, 20_000, 40_000)).user_ == CMFRanker().partial_fit(log).user_ == "user"
 
 
 def test_the_scheduler_does_not_change_the_ranker(client, split):
