@@ -123,7 +123,7 @@ class Model(ABC, Generic[F]):
 
     @property
     def labels_(self) -> ByMode:
-        """Each mode's labels, in order of first appearance. The missing label is None."""
+        """Each mode's labels, in the order of their codes. The missing label is None."""
         vocabularies = self._fitted.encoder.vocabularies
         return ByMode(self.modes_, [to_objects_or_numbers(vocabulary.labels()) for vocabulary in vocabularies])
 

@@ -37,8 +37,11 @@ class Sums:
         return max(min(BLOCK_CELLS // visits, MAX_BLOCK), 1)
 
     def counts_with(self, columns: list[Cells]) -> list[int]:
-        pairs = zip(self.axes, columns, strict=True)
-        return [len(axis.vocabulary) + int((axis.vocabulary.find(cells.texts) < 0).sum()) for axis, cells in pairs]
+        """Each mode's labels after these columns. Past `dims` the count no longer matters, and is left as it is."""
+        return [
+            len(axis.vocabulary) + (int((axis.vocabulary.find(cells.texts) < 0).sum()) if axis.is_exact else 0)
+            for axis, cells in zip(self.axes, columns, strict=True)
+        ]
 
     def add(
         self,

@@ -8,7 +8,7 @@ import pandas as pd
 from cmf_core._types import Array, Name
 from cmf_core.dask.tasks import Partition
 from cmf_core.ranker.fitted import FittedRanker
-from cmf_core.ranker.layout import LEAST_TELLING, SHORT_LOG
+from cmf_core.ranker.layout import information
 from cmf_core.ranker.model import CMFRanker
 from cmf_core.tables.cells import Cells, read_cells
 from cmf_core.tables.roles import assign_roles
@@ -45,11 +45,6 @@ class LabelSample(NamedTuple):
 
     def joined(self, other: "LabelSample") -> "LabelSample":
         return self.lowest(*map(np.concatenate, zip(self, other, strict=True)))
-
-    def information(self, n_events: int) -> float:
-        """For each event, what a local fit chooses the user column by."""
-        credit = 0 if self.counts.max() == 1 and n_events > LEAST_TELLING else 1 / (1 + n_events / SHORT_LOG)
-        return float((self.counts - 1 + credit) @ np.log(n_events / self.counts) / self.counts.sum())
 
 
 class Survey(NamedTuple):
@@ -94,6 +89,6 @@ class Survey(NamedTuple):
         plan = planner._start(self.events, None)
         attributes = [plan.encoder.names[mode] for mode in plan.layout.attributes]
         if users := [name for name in self.labels if name not in attributes]:
-            planner.user = max(users, key=lambda name: self.labels[name].information(self.n_events))
+            planner.user = max(users, key=lambda name: information(self.labels[name].counts, self.n_events))
             plan = planner._start(self.events, None)
         return plan.blank()

@@ -26,15 +26,14 @@ class Layout(NamedTuple):
         return [*pairs, *((self.user, mode, self.item) for mode in self.contexts)]
 
 
-def _information(counts: Array) -> float:
-    """How much a mode's labels say about an event.
+def information(counts: Array, n_events: int) -> float:
+    """How much a mode's labels say about an event, from the counts of all of them or of a sample.
 
     A label says nothing at its first event, except in a log too short for labels to have come again. A mode in which
     none comes again, though it has had time to, is a row number.
     """
-    n_events = counts.sum()
     credit = 0 if counts.max() == 1 and n_events > LEAST_TELLING else 1 / (1 + n_events / SHORT_LOG)
-    return float((counts - 1 + credit) @ np.log(n_events / counts))
+    return float((counts - 1 + credit) @ np.log(n_events / counts) / counts.sum())
 
 
 def plan_layout(
@@ -48,7 +47,8 @@ def plan_layout(
     others = [mode for mode in range(len(codes)) if mode != item]
     if user is None:
         chosen = max(
-            others, key=lambda i: (i not in described, encoder.modes[i].part == "label", _information(counts[i]))
+            others,
+            key=lambda i: (i not in described, encoder.modes[i].part == "label", information(counts[i], len(codes[i]))),
         )
     elif (chosen := encoder.position(user, "user")) == item:
         raise ValueError(f"user and mode both name {user!r}")
