@@ -1,7 +1,7 @@
 """Choosing how events meet a tensor: which route, in what blocks, and with how much scratch.
 
-The scratch stays under 128 MiB whatever the number of events or threads: the three budgets below, with three
-tensors of the last at once, and the kernels' own counters.
+Accumulation's scratch stays under 128 MiB whatever the number of events or threads: the three budgets below,
+with three tensors of the last at once, and the kernels' own counters.
 """
 
 import math
@@ -17,7 +17,7 @@ SORT_BYTES = 40 << 20
 PLANES_BYTES = 36 << 20
 ABSORBED_CELLS = 3 << 19  # 12 MiB
 
-MAX_BLOCK = 1 << 21
+MAX_BLOCK = 1 << 22
 MAX_PLANES = 1 << 15
 MAX_ADDING_THREADS = 32
 BLOCK_CELLS = 1 << 26  # cells visited between looks at Ctrl-C
@@ -57,7 +57,9 @@ def choose_route(
     threads = thread_count(n_threads, n_events * (visits + 4))
     if adding:
         threads = min(threads, MAX_ADDING_THREADS)
-    longest = min(MAX_BLOCK, SORT_BYTES // (4 * max(len(spread), 2) + 12), max(BLOCK_CELLS // visits, 1))
+    # A longer block copies each plane less often. A query holds its scores in any case, so it may take more scratch.
+    sorted_events = SORT_BYTES * (1 if adding else 2) // (4 * max(len(spread), 2) + (0 if countable else 12))
+    longest = min(MAX_BLOCK, sorted_events, max(BLOCK_CELLS // visits, 1))
     block = max(math.ceil(n_events / max(math.ceil(n_events / longest), 1)), 1)
 
     plane_dtype = np.dtype(np.uint32 if countable else np.float64) if adding else dtype
