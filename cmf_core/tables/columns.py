@@ -42,7 +42,8 @@ def as_arrow(column: Any) -> ArrowArray:
         return _dictionary(to_arrow(column.codes, column.codes >= 0), as_arrow(column.categories.to_series()))
     elif hasattr(column, "__arrow_c_stream__"):
         if str(getattr(column, "dtype", "")) != "Object":
-            return pa.chunked_array(column)
+            # Through a frame where there is one: Polars 1 streams a lone column of times or categories as integers.
+            return pa.table(column.to_frame()).column(0) if hasattr(column, "to_frame") else pa.chunked_array(column)
     elif hasattr(column, "__arrow_array__") or getattr(getattr(column, "dtype", None), "kind", "") == "M":
         converted = pa.array(column)
         if not isinstance(converted.type, pa.ExtensionType):
