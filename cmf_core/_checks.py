@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from cmf_core._types import Array
 
 MAX_DIM = 2**31 - 1
+MAX_SEED = 2**64 - 1
 
 
 def check_integer(value: Any, name: str, least: int = 0, most: int | None = None) -> int:
@@ -18,6 +19,11 @@ def check_integer(value: Any, name: str, least: int = 0, most: int | None = None
         bounds = f"at least {least}" if most is None else f"from {least} to {most}"
         raise ValueError(f"{name} must be {bounds}, not {value}")
     return int(value)
+
+
+def check_random_state(value: Any) -> int:
+    """A model's seed. None is 0, so that every fit can be repeated."""
+    return check_integer(value or 0, "random_state", 0, MAX_SEED)
 
 
 def check_choice(value: Any, name: str, choices: Collection[str]) -> str:

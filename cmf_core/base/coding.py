@@ -102,9 +102,13 @@ class Coding:
         return coding
 
 
+def set_hashes(starts: Array, hashes: Array) -> Array:
+    """A hash for each run of members' hashes, whatever their order."""
+    return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(hashes)])[starts])
+
+
 def _set_keys(starts: Array, ids: Array) -> pa.Array:
-    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mix(ids))])
-    return to_arrow(np.diff(running[starts]))
+    return to_arrow(set_hashes(starts, mix(ids)))
 
 
 def members_by_id(cells: Cells, ids: Array, n_labels: int) -> SparseArray:

@@ -34,7 +34,7 @@ def exclusions(
             events = events.renamed([mode] if len(events.columns) == 1 else by_position)
         else:
             events = encoder.match(events, "exclude")
-    keys = _key_columns(events, exclude_on, contexts, mode)
+    keys = key_columns(events, exclude_on, contexts, mode)
     threads = thread_count(n_threads, events.n_rows)
     labels, *columns = map_in_threads(lambda name: _cells(events, name, name == mode), [mode, *keys], threads)
     if (_positions(labels._replace(codes=np.arange(len(labels.texts))), candidates) < 0).all():
@@ -61,7 +61,7 @@ def exclusions(
     return one_hot(of_context, n_groups), banned
 
 
-def _key_columns(events: Table, exclude_on: Any, contexts: Table, mode: Name) -> list[Name]:
+def key_columns(events: Table, exclude_on: Any, contexts: Table, mode: Name) -> list[Name]:
     """The columns, besides the ranked one, on which an event must match a context."""
     if exclude_on is None and len(events.columns) > 2:
         raise ValueError(

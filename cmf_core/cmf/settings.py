@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from cmf_core._checks import MAX_DIM, check_choice, check_float_dtype, check_integer
+from cmf_core._checks import MAX_DIM, check_choice, check_float_dtype, check_integer, check_random_state
 from cmf_core._types import Name
 from cmf_core.tables.table import list_names
 from cmf_core.tensor._centre import KINDS
-from cmf_core.tensor._random_index import MAX_SEED
 
 DEFAULT_DIM = 64
 MAX_MODES = 12
@@ -44,5 +43,5 @@ def check_settings(
         check_choice(centring, "centring", KINDS),
         bool(filtered),
         check_float_dtype(dtype).name,
-        check_integer(random_state or 0, "random_state", 0, MAX_SEED),
+        check_random_state(random_state),
     )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cmf_core._types import Array, Name, TableLike
-from cmf_core.base.exclusions import _key_columns
+from cmf_core.base.exclusions import key_columns
 from cmf_core.base.model import Model
 from cmf_core.dask.parcel import Parcel
 from cmf_core.dask.tasks import DaskFrame, Delayed, Partition, check_frame, shared
@@ -140,7 +140,7 @@ def _exclusions_by_partition(
     exclude: DaskFrame, exclude_on: Any, ranked: Name, contexts: list[Delayed], meta: Partition
 ) -> list[Delayed]:
     """For each partition of contexts, only the excluded events that match one of them."""
-    keys = _key_columns(as_table(exclude._meta), exclude_on, as_table(meta), ranked)
+    keys = key_columns(as_table(exclude._meta), exclude_on, as_table(meta), ranked)
     exclude = exclude[[*keys, ranked]]
     if not keys:
         return list(exclude.drop_duplicates(split_out=1).to_delayed()) * len(contexts)
@@ -162,7 +162,7 @@ def _warn_of_unknown_columns(model: Model[Any], parcel: Delayed, partitions: lis
         if known and all(known.values()):
             return
     for position in (position for position, has_known in known.items() if not has_known):
-        model._fitted.encoder._warn_unknown(position)
+        model._fitted.encoder.warn_unknown(position)
 
 
 def _known_modes(parcel: Parcel, events: Partition) -> dict[int, bool]:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import dask
 
-from cmf_core._checks import check_integer
+from cmf_core._checks import check_random_state
 from cmf_core._types import Array, Name
 from cmf_core.base.model import check_sample_weight, read_weighted
 from cmf_core.cmf.model import CMF
@@ -15,7 +15,6 @@ from cmf_core.dask.tasks import DaskFrame, Delayed, Partition, check_frame, free
 from cmf_core.ranker.fitted import FittedRanker
 from cmf_core.ranker.model import CMFRanker
 from cmf_core.tables.table import as_table, list_names
-from cmf_core.tensor._random_index import MAX_SEED
 
 M = TypeVar("M", bound=CMF | CMFRanker)
 T = TypeVar("T")
@@ -43,7 +42,7 @@ def fit(model: M, frame: DaskFrame, *, sample_weight: Name | None = None) -> M:
         raise ValueError(
             f"sample_weight names {sample_weight!r}, which is not among the columns {list_names(frame.columns)}"
         )
-    check_integer(model.random_state or 0, "random_state", 0, MAX_SEED)
+    check_random_state(model.random_state)
     unfitted: Any = type(model)(**model.get_params())
     reduce = partial(_reduce_log, frame.to_delayed(), sample_weight, model.n_threads)
     fitted: Any

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cmf_core._types import Array, Name
+from cmf_core.base.coding import set_hashes
 from cmf_core.dask.tasks import Partition
 from cmf_core.ranker.fitted import FittedRanker
 from cmf_core.ranker.layout import information
@@ -34,8 +35,7 @@ class LabelSample(NamedTuple):
         ids = vocabulary.add(cells)
         hashes = vocabulary.hashes()[ids]
         if cells.members is not None:
-            running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(hashes[cells.members.indices])])
-            hashes = np.diff(running[cells.members.indptr])
+            hashes = set_hashes(cells.members.indptr, hashes[cells.members.indices])
         return cls.lowest(hashes, np.bincount(cells.codes, minlength=len(hashes)))
 
     @classmethod

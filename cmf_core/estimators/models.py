@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from cmf_core._checks import as_numbers, check_finite, check_integer
+from cmf_core._checks import as_numbers, check_finite, check_integer, check_random_state
 from cmf_core._plots import bar_chart
 from cmf_core._types import Array, Name, TableLike
 from cmf_core._warnings import warn
@@ -26,7 +26,6 @@ from cmf_core.tables.cells import Cells
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.table import Table, as_table, make_frame
 from cmf_core.tables.text import is_number, parse_kind
-from cmf_core.tensor._random_index import MAX_SEED
 
 MOST_CLASSES = 1000
 MOST_PLOTTED = 25
@@ -103,7 +102,7 @@ class _Estimator(BaseEstimator, Model[FittedEstimator]):  # type: ignore[misc]
             if isinstance(self.rank, str) and self.rank == "auto"
             else check_integer(self.rank, "rank ('auto' or a number)", 0, MOST_WIDTH)
         )
-        seed = check_integer(self.random_state or 0, "random_state", 0, MAX_SEED)
+        seed = check_random_state(self.random_state)
         encoder = Encoder.plan(table, self.roles)
         if not encoder.modes:
             raise ValueError("roles ignores every column of X")

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cmf_core._checks import check_integer
+from cmf_core._checks import check_integer, check_random_state
 from cmf_core._types import Array, Name, TableLike
 from cmf_core._warnings import warn
 from cmf_core.base.model import Model, check_sample_weight, in_chunks, read_weighted
@@ -19,7 +19,6 @@ from cmf_core.ranker.layout import MOST_MODES, SHORT_LOG
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.table import as_table, list_names
 from cmf_core.tables.text import missing_at
-from cmf_core.tensor._random_index import MAX_SEED
 
 CHUNK_CELLS = 1 << 22  # events times flattenings, between looks at Ctrl-C
 
@@ -65,7 +64,7 @@ class CMFRanker(Model[FittedRanker]):
         item = encoder.position(self.mode, "mode")
         if not 2 <= len(encoder.modes) <= MOST_MODES:
             raise ValueError(f"CMFRanker takes from 2 to {MOST_MODES} modes, not {list_names(encoder.names)}")
-        fitted = FittedRanker(encoder, check_integer(self.random_state or 0, "random_state", 0, MAX_SEED))
+        fitted = FittedRanker(encoder, check_random_state(self.random_state))
         columns, weights = read_weighted(encoder, table, weights, True, self.n_threads)
         fitted.start(columns, weights, item, self.user, self.attributes, self.n_threads)
         return fitted

@@ -94,7 +94,7 @@ class Encoder:
         """The id of each distinct label of a column, or -1."""
         ids = self.vocabularies[position].find(cells.texts)
         if warning and len(ids) and ids.max() < 0:
-            self._warn_unknown(position)
+            self.warn_unknown(position)
         return ids
 
     def find_event(self, data: TableLike) -> list[int] | None:
@@ -118,10 +118,10 @@ class Encoder:
             return None
         if -1 in ids:
             for position in (i for i, found in enumerate(ids) if found < 0):
-                self._warn_unknown(position)
+                self.warn_unknown(position)
         return ids
 
-    def _warn_unknown(self, position: int) -> None:
+    def warn_unknown(self, position: int) -> None:
         mode = self.modes[position]
         if mode.part == "label":
             message = f"no label in column {mode.column!r} was seen in training; scores come from the other columns"

@@ -3,12 +3,10 @@
 import numpy as np
 
 from cmf_core import _native
-from cmf_core._checks import MAX_DIM, check_integer
+from cmf_core._checks import MAX_DIM, MAX_SEED, check_integer
 from cmf_core._memory import require_memory
 from cmf_core._types import Array, SparseArray
 from cmf_core.tensor._rows import uniform_rows
-
-MAX_SEED = 2**64 - 1
 
 
 def random_index(n_labels: int, dim: int, nnz: int = 4, seed: int = 0) -> SparseArray:
