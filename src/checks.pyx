@@ -1,6 +1,6 @@
 """Range checks at memory speed, for what the other kernels use as addresses."""
 from cython.parallel cimport prange
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from simd cimport ceil_div
 
@@ -8,8 +8,19 @@ ctypedef fused word:
     uint32_t
     uint64_t
 
+ctypedef fused signed_word:
+    int32_t
+    int64_t
+
 cdef enum:
     RUN = 64  # rows checked as one flat run
+
+RAGGED, MALFORMED = -1, -2
+
+
+cdef inline signed_word minus(signed_word a, signed_word b) noexcept nogil:
+    """Wraps, where a signed difference that overflows would be undefined."""
+    return <signed_word>(<uint64_t>a - <uint64_t>b)
 
 
 cdef inline word excess(word code, word last) noexcept nogil:
@@ -51,25 +62,30 @@ def codes_in_range(const word[:, :] codes, sizes, int n_threads):
     return failures == 0
 
 
-def longest_row(const word[::1] starts, const word[::1] columns, Py_ssize_t n_columns):
-    """The most entries in a row of a compressed matrix, or -1 if its rows or columns are out of order or range."""
+def row_length(const signed_word[::1] starts, const signed_word[::1] columns, Py_ssize_t n_columns):
+    """The length that all rows of a compressed matrix share, or RAGGED, or MALFORMED if one is out of range."""
     cdef Py_ssize_t i, n_rows = starts.shape[0] - 1
-    cdef word seen = starts[0] != 0, length, longest = 0, last = <word>(n_columns - 1)
-    if seen or starts[n_rows] > <uint64_t>columns.shape[0] or (n_columns == 0 and starts[n_rows]):
-        return -1
+    cdef signed_word seen = 0, differences = 0, last = <signed_word>(n_columns - 1)
+    cdef signed_word length = starts[1] if n_rows else 0
+    if starts[0] != 0 or starts[n_rows] > columns.shape[0]:
+        return MALFORMED
     with nogil:
         for i in range(n_rows):
-            length = starts[i + 1] - starts[i]
-            seen |= length | starts[i + 1]
-            longest = max(longest, length)
+            seen |= minus(starts[i + 1], starts[i]) | starts[i + 1]
+            differences |= minus(starts[i + 1], starts[i]) ^ length
         for i in range(<Py_ssize_t>starts[n_rows]):
-            seen |= excess(columns[i], last)
-    return -1 if seen >> (8 * sizeof(word) - 1) else longest
+            seen |= columns[i] | minus(last, columns[i])
+    return MALFORMED if seen < 0 else RAGGED if differences else length
 
 
 def all_equal(const double[::1] values):
-    cdef Py_ssize_t i = 1
+    """Whether all have the same bits."""
+    cdef const uint64_t* bits = <const uint64_t*>&values[0]
+    cdef uint64_t differences = 0
+    cdef Py_ssize_t i, first = 0
     with nogil:
-        while i < values.shape[0] and values[i] == values[0]:
-            i += 1
-    return i >= values.shape[0]
+        while first < values.shape[0] and not differences:
+            for i in range(first, min(first + 256, values.shape[0])):
+                differences |= bits[i] ^ bits[0]
+            first += 256
+    return not differences

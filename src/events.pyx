@@ -1,7 +1,8 @@
 """Random-index accumulation and the batch query, by two routes.
 
-The direct route walks the tensor itself. The plane route first sorts events by their one-position modes, then
-walks a contiguous copy of one plane (all the other modes) at a time, which stays in cache.
+The direct route walks the tensor itself. The plane route first sorts events by their positions in some modes, then
+walks a contiguous copy of one plane (all the other modes) at a time, which stays in cache. An event with several
+positions in the sorted modes visits several planes.
 """
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t
@@ -18,20 +19,21 @@ cdef int32_t ORIGIN = 0
 
 
 cdef struct Plan:
-    Mode singles[MAX_MODES]  # modes in which a label has one position
-    Mode spreads[MAX_MODES]  # the others, padded in front to at least two
-    Py_ssize_t n_singles, n_spreads
+    Mode placing[MAX_MODES]  # modes that pick a plane; their rows are plain, and on the direct route of length one
+    Mode walked[MAX_MODES]  # the others, padded in front to at least two
+    Py_ssize_t n_placing, n_walked
     Py_ssize_t size, plane_size
+    Py_ssize_t n_visits  # the planes that each event has cells in
     double scale
     const int32_t* codes
     Py_ssize_t code_stride, n_events
 
 
 cdef struct Sorted:
-    Mode modes[MAX_MODES]  # the spread modes, as laid out in a plane and in `codes`
+    Mode modes[MAX_MODES]  # the walked modes, as laid out in a plane and in `codes`
     int32_t* codes
-    double* numbers  # each event's weight or score
-    int32_t* slots  # where each event went
+    double* numbers  # each visit's weight or score
+    int32_t* slots  # where each event's first visit went, then each one's second, and so on
     Py_ssize_t* ends  # of each plane's events
     Py_ssize_t n_planes
 
@@ -47,7 +49,7 @@ cdef void read_walk(const real* x, const Walk* walk) noexcept nogil:
         walk_events[double](<double*>x, walk, False)
 
 
-cdef int read_plan(Plan* plan, list indexes, list spread_order, const int32_t[:, :] codes) except -1:
+cdef int read_plan(Plan* plan, list indexes, list walk_order, const int32_t[:, :] codes) except -1:
     """Describe checked `Rows` for the walk. The plan borrows their buffers."""
     cdef Mode modes[MAX_MODES]
     cdef const int32_t[::1] positions
@@ -55,7 +57,8 @@ cdef int read_plan(Plan* plan, list indexes, list spread_order, const int32_t[:,
     cdef const double[::1] values
     cdef Mode* mode
     cdef Py_ssize_t i
-    plan.size, plan.plane_size, plan.scale, plan.n_singles, plan.n_spreads = 1, 1, 1, 0, 0
+    plan.size, plan.plane_size, plan.scale, plan.n_placing, plan.n_walked = 1, 1, 1, 0, 0
+    plan.n_visits = 1
     plan.codes, plan.code_stride, plan.n_events = &codes[0, 0], codes.strides[0] // 4, codes.shape[0]
     for i in range(len(indexes) - 1, -1, -1):
         rows, mode = indexes[i], modes + i
@@ -71,54 +74,65 @@ cdef int read_plan(Plan* plan, list indexes, list spread_order, const int32_t[:,
             mode.values = &values[0]
         plan.size *= mode.dim
         plan.scale *= rows.scale
-        if i not in spread_order:
-            plan.singles[plan.n_singles] = mode[0]
-            plan.n_singles += 1
-    while plan.n_spreads + len(spread_order) < 2:
-        plan.spreads[plan.n_spreads] = Mode(&ORIGIN, NULL, NULL, 1, 0, 1, 0, 0)
-        plan.n_spreads += 1
-    for i in spread_order:
-        plan.spreads[plan.n_spreads] = modes[i]
+        if i not in walk_order:
+            plan.placing[plan.n_placing] = mode[0]
+            plan.n_placing += 1
+            plan.n_visits *= mode.width
+    while plan.n_walked + len(walk_order) < 2:
+        plan.walked[plan.n_walked] = Mode(&ORIGIN, NULL, NULL, 1, 0, 1, 0, 0)
+        plan.n_walked += 1
+    for i in walk_order:
+        plan.walked[plan.n_walked] = modes[i]
         plan.plane_size *= modes[i].dim
-        plan.n_spreads += 1
+        plan.n_walked += 1
     return 0
 
 
-cdef void locate(Py_ssize_t* out, const Plan* plan, Py_ssize_t first, Py_ssize_t n, bint as_plane) noexcept nogil:
-    """Each event's offset in the tensor from its one-position modes, or the number of its plane."""
-    cdef Py_ssize_t i, event, stride, n_planes = 1, step = plan.code_stride
+cdef void locate(
+    Py_ssize_t* out, const Plan* plan, Py_ssize_t first, Py_ssize_t n, Py_ssize_t visit, bint as_plane,
+) noexcept nogil:
+    """For one of each event's visits, the offset of its plane in the tensor, or that plane's number."""
+    cdef Py_ssize_t i, event, stride, width, n_planes = 1, step = plan.code_stride
     cdef const int32_t* codes
     cdef const int32_t* positions
     memset(out, 0, n * sizeof(Py_ssize_t))
-    for i in range(plan.n_singles):
-        codes, positions = plan.codes + first * step + plan.singles[i].column, plan.singles[i].positions
-        stride = n_planes if as_plane else plan.singles[i].stride
-        n_planes *= plan.singles[i].dim
+    for i in range(plan.n_placing):
+        codes, positions = plan.codes + first * step + plan.placing[i].column, plan.placing[i].positions
+        stride = n_planes if as_plane else plan.placing[i].stride
+        n_planes *= plan.placing[i].dim
         if positions == NULL:
             for event in range(n):
                 prefetch(codes + (event + BATCH) * step)
                 out[event] += codes[event * step] * stride
         else:
+            positions, width = positions + visit % plan.placing[i].width, plan.placing[i].step
+            visit //= plan.placing[i].width
             for event in range(n):
-                out[event] += positions[codes[event * step]] * stride
+                out[event] += positions[codes[event * step] * width] * stride
 
 
 cdef inline Walk direct_walk(const Plan* plan, Py_ssize_t first, Py_ssize_t* bases) noexcept nogil:
     cdef Py_ssize_t n = min(<Py_ssize_t>BATCH, plan.n_events - first)
-    locate(bases, plan, first, n, False)
+    locate(bases, plan, first, n, 0, False)
     return Walk(
-        <Mode*>plan.spreads, plan.n_spreads, plan.scale, plan.codes + first * plan.code_stride, plan.code_stride, n,
+        <Mode*>plan.walked, plan.n_walked, plan.scale, plan.codes + first * plan.code_stride, plan.code_stride, n,
         bases, NULL, NULL, 0, plan.size, NULL,
     )
 
 
 cdef void add_owned(
-    real* x, const Plan* plan, const double* weights, Py_ssize_t start, Py_ssize_t stop, HotCell* hot,
+    real* x, const Plan* plan, const double* weights, Py_ssize_t part, Py_ssize_t n_parts, bint apart, HotCell* hot,
 ) noexcept nogil:
+    """Add one part of the events to all of x if `apart`, and otherwise all the events to one part of x."""
+    cdef Py_ssize_t n_batches = ceil_div(plan.n_events, BATCH), first = 0, start = 0, stop = plan.size
     cdef Py_ssize_t bases[BATCH]
     cdef Py_ssize_t batch, i
     cdef Walk walk
-    for batch in range(ceil_div(plan.n_events, BATCH)):
+    if apart:
+        first, n_batches = part_start(n_batches, part, n_parts), part_start(n_batches, part + 1, n_parts)
+    else:
+        start, stop = part_start(plan.size, part, n_parts), part_start(plan.size, part + 1, n_parts)
+    for batch in range(first, n_batches):
         walk = direct_walk(plan, batch * BATCH, bases)
         walk.weights = weights + batch * BATCH if weights != NULL else NULL
         walk.own_start, walk.own_size, walk.hot = start, stop - start, hot
@@ -130,19 +144,21 @@ cdef void add_owned(
 
 
 def add_direct(
-    real[::1] x, list indexes, list spread_order, const int32_t[:, :] codes, const double[::1] weights, int n_threads,
+    real[:, ::1] x, list indexes, list walk_order, const int32_t[:, :] codes, const double[::1] weights,
+    int n_threads,
 ):
-    """Add events to the flat tensor x. Every thread reads all the events and owns one slab."""
+    """Add events to flat tensors: to one, of which each thread owns a slab, or to one for each thread."""
+    cdef bint apart = x.shape[0] > 1
     cdef Plan plan
     cdef Scratch hot
     cdef Py_ssize_t part
     cdef bint guarded = real is float and codes.shape[0] > 1024
     cdef const double* weight = NULL if weights is None else <double*>&weights[0]
-    read_plan(&plan, indexes, spread_order, codes)
+    read_plan(&plan, indexes, walk_order, codes)
     _owner = reserve(&hot, n_threads, guarded * (sizeof(HotCell) << HOT_BITS))
     for part in prange(n_threads, nogil=True, schedule="static", num_threads=n_threads):
         add_owned(
-            &x[0], &plan, weight, part_start(plan.size, part, n_threads), part_start(plan.size, part + 1, n_threads),
+            &x[part * apart, 0], &plan, weight, part, n_threads, apart,
             <HotCell*>share(&hot, part) if guarded else NULL,
         )
 
@@ -159,62 +175,72 @@ cdef void read_batch(const real* x, const Plan* plan, Py_ssize_t first, real* ou
 
 
 def read_direct(
-    const real[::1] x, list indexes, list spread_order, const int32_t[:, :] codes, real[::1] out, int n_threads,
+    const real[::1] x, list indexes, list walk_order, const int32_t[:, :] codes, real[::1] out, int n_threads,
 ):
     """Write each event's score in the flat tensor x to out."""
     cdef Plan plan
     cdef Py_ssize_t batch
-    read_plan(&plan, indexes, spread_order, codes)
+    read_plan(&plan, indexes, walk_order, codes)
     for batch in prange(ceil_div(plan.n_events, BATCH), nogil=True, schedule="guided", num_threads=n_threads):
         read_batch(&x[0], &plan, batch * BATCH, &out[0])
 
 
 cdef void count_planes(const Plan* plan, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t* counts) noexcept nogil:
     cdef Py_ssize_t planes[BATCH]
-    cdef Py_ssize_t n, event
+    cdef Py_ssize_t n, event, visit
     while first < stop:
         n = min(<Py_ssize_t>BATCH, stop - first)
-        locate(planes, plan, first, n, True)
-        for event in range(n):
-            counts[planes[event]] += 1
+        for visit in range(plan.n_visits):
+            locate(planes, plan, first, n, visit, True)
+            for event in range(n):
+                counts[planes[event]] += 1
         first += n
+
+
+cdef void place_batch(
+    const Plan* plan, Sorted* order, const double* weights, Py_ssize_t first, Py_ssize_t n, Py_ssize_t visit,
+    Py_ssize_t* cursors,
+) noexcept nogil:
+    cdef Py_ssize_t slots[BATCH]
+    cdef Py_ssize_t event, i, plane, step = plan.code_stride, width = plan.n_walked
+    cdef const int32_t* codes
+    cdef int32_t* target
+    locate(slots, plan, first, n, visit, True)
+    for event in range(n):
+        plane = slots[event]
+        slots[event] = cursors[plane]
+        cursors[plane] += 1
+    for i in range(width):
+        codes, target = plan.codes + first * step + plan.walked[i].column, order.codes + i
+        for event in range(n):
+            target[slots[event] * width] = codes[event * step]
+    if weights != NULL:
+        for event in range(n):
+            order.numbers[slots[event]] = weights[first + event]
+    if order.slots != NULL:
+        target = order.slots + visit * plan.n_events + first
+        for event in range(n):
+            target[event] = <int32_t>slots[event]
 
 
 cdef void place_events(
     const Plan* plan, Sorted* order, const double* weights, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t* cursors,
 ) noexcept nogil:
-    cdef Py_ssize_t slots[BATCH]
-    cdef Py_ssize_t n, event, i, plane, step = plan.code_stride, width = plan.n_spreads
-    cdef const int32_t* codes
-    cdef int32_t* target
+    cdef Py_ssize_t visit
     while first < stop:
-        n = min(<Py_ssize_t>BATCH, stop - first)
-        locate(slots, plan, first, n, True)
-        for event in range(n):
-            plane = slots[event]
-            slots[event] = cursors[plane]
-            cursors[plane] += 1
-        for i in range(width):
-            codes, target = plan.codes + first * step + plan.spreads[i].column, order.codes + i
-            for event in range(n):
-                target[slots[event] * width] = codes[event * step]
-        if weights != NULL:
-            for event in range(n):
-                order.numbers[slots[event]] = weights[first + event]
-        if order.slots != NULL:
-            for event in range(n):
-                order.slots[first + event] = <int32_t>slots[event]
-        first += n
+        for visit in range(plan.n_visits):
+            place_batch(plan, order, weights, first, min(<Py_ssize_t>BATCH, stop - first), visit, cursors)
+        first += BATCH
 
 
 cdef bytearray sort_events(const Plan* plan, Sorted* order, const double* weights, int n_threads):
     """A stable counting sort by plane. The result owns `order.ends`."""
     cdef Py_ssize_t part, plane, i, count, placed = 0, stride = 1, n = plan.n_events
     cdef Scratch cursors
-    for i in range(plan.n_spreads - 1, -1, -1):
-        order.modes[i] = plan.spreads[i]
+    for i in range(plan.n_walked - 1, -1, -1):
+        order.modes[i] = plan.walked[i]
         order.modes[i].stride, order.modes[i].column = stride, i
-        stride *= plan.spreads[i].dim
+        stride *= plan.walked[i].dim
     order.n_planes = plan.size // plan.plane_size
     owner = reserve(&cursors, n_threads, order.n_planes * sizeof(Py_ssize_t))
     for part in prange(n_threads, nogil=True, schedule="static", num_threads=n_threads):
@@ -238,18 +264,18 @@ cdef bytearray sort_events(const Plan* plan, Sorted* order, const double* weight
 
 cdef void exchange_plane(real* x, cell* plane, const Plan* plan, Py_ssize_t number, bint flushing) noexcept nogil:
     """Add a plane to its place in x and clear it, or copy it from there."""
-    cdef Py_ssize_t i, j, fibre, rest, last = plan.n_spreads - 1
-    cdef Py_ssize_t dim = plan.spreads[last].dim, stride = plan.spreads[last].stride
+    cdef Py_ssize_t i, j, fibre, rest, last = plan.n_walked - 1
+    cdef Py_ssize_t dim = plan.walked[last].dim, stride = plan.walked[last].stride
     cdef real* place
-    for i in range(plan.n_singles):
-        x += number % plan.singles[i].dim * plan.singles[i].stride
-        number //= plan.singles[i].dim
+    for i in range(plan.n_placing):
+        x += number % plan.placing[i].dim * plan.placing[i].stride
+        number //= plan.placing[i].dim
     for fibre in range(plan.plane_size // dim):
         place, rest = x, fibre
         for i in range(last - 1, 0, -1):
-            place += rest % plan.spreads[i].dim * plan.spreads[i].stride
-            rest //= plan.spreads[i].dim
-        place += rest * plan.spreads[0].stride
+            place += rest % plan.walked[i].dim * plan.walked[i].stride
+            rest //= plan.walked[i].dim
+        place += rest * plan.walked[0].stride
         if flushing:
             for j in range(dim):
                 prefetch(place + (j + 32) * stride)
@@ -264,7 +290,7 @@ cdef void exchange_plane(real* x, cell* plane, const Plan* plan, Py_ssize_t numb
 
 cdef inline Walk plane_walk(const Plan* plan, const Sorted* order, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
     return Walk(
-        <Mode*>order.modes, plan.n_spreads, 1, order.codes + first * plan.n_spreads, plan.n_spreads, stop - first,
+        <Mode*>order.modes, plan.n_walked, 1, order.codes + first * plan.n_walked, plan.n_walked, stop - first,
         NULL, NULL, NULL, 0, plan.plane_size, NULL,
     )
 
@@ -293,7 +319,7 @@ cdef Py_ssize_t add_sorted(
 
 
 def add_by_plane(
-    real[::1] x, list indexes, list spread_order, const int32_t[:, :] codes, const double[::1] weights,
+    real[::1] x, list indexes, list walk_order, const int32_t[:, :] codes, const double[::1] weights,
     cell[:, ::1] planes, int32_t[::1] sorted_codes, double[::1] numbers,
 ):
     """Add events to the flat tensor x. `planes` has a row of zeros for each thread, and is left so.
@@ -304,10 +330,11 @@ def add_by_plane(
     cdef Sorted order
     cdef Scratch held
     cdef int n_threads = planes.shape[0]
-    cdef Py_ssize_t part, n = codes.shape[0]
+    cdef Py_ssize_t part, n
     cdef const double* weight = NULL if weights is None else <double*>&weights[0]
     order.codes, order.numbers, order.slots = &sorted_codes[0], NULL if weights is None else &numbers[0], NULL
-    read_plan(&plan, indexes, spread_order, codes)
+    read_plan(&plan, indexes, walk_order, codes)
+    n = plan.n_events * plan.n_visits
     _owners = sort_events(&plan, &order, weight, n_threads), reserve(&held, 1, n_threads * sizeof(Py_ssize_t))
     cdef Py_ssize_t* unflushed = <Py_ssize_t*>held.start
     for part in prange(n_threads, nogil=True, schedule="static", num_threads=n_threads):
@@ -339,21 +366,32 @@ cdef void read_sorted(
         first = end
 
 
+cdef void gather_scores(real* out, const Plan* plan, const Sorted* order, Py_ssize_t first) noexcept nogil:
+    cdef Py_ssize_t event, visit
+    cdef double score
+    for event in range(first, min(first + BATCH, plan.n_events)):
+        score = order.numbers[order.slots[event]]
+        for visit in range(1, plan.n_visits):
+            score += order.numbers[order.slots[visit * plan.n_events + event]]
+        out[event] = <real>score
+
+
 def read_by_plane(
-    const real[::1] x, list indexes, list spread_order, const int32_t[:, :] codes, real[::1] out,
+    const real[::1] x, list indexes, list walk_order, const int32_t[:, :] codes, real[::1] out,
     real[:, ::1] planes, int32_t[::1] sorted_codes, double[::1] numbers, int32_t[::1] slots,
 ):
     """Write each event's score in the flat tensor x to out. `planes` has a row for each thread."""
     cdef Plan plan
     cdef Sorted order
     cdef int n_threads = planes.shape[0]
-    cdef Py_ssize_t part, event, n = codes.shape[0]
+    cdef Py_ssize_t part, batch, n
     order.codes, order.numbers, order.slots = &sorted_codes[0], &numbers[0], &slots[0]
-    read_plan(&plan, indexes, spread_order, codes)
+    read_plan(&plan, indexes, walk_order, codes)
+    n = plan.n_events * plan.n_visits
     _owner = sort_events(&plan, &order, NULL, n_threads)
     for part in prange(n_threads, nogil=True, schedule="static", num_threads=n_threads):
         read_sorted(
             &x[0], &planes[part, 0], &plan, &order, part_start(n, part, n_threads), part_start(n, part + 1, n_threads),
         )
-    for event in prange(n, nogil=True, schedule="static", num_threads=n_threads):
-        out[event] = <real>numbers[slots[event]]
+    for batch in prange(ceil_div(plan.n_events, BATCH), nogil=True, schedule="static", num_threads=n_threads):
+        gather_scores(&out[0], &plan, &order, batch * BATCH)

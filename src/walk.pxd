@@ -47,7 +47,7 @@ cdef struct Walk:
     const int32_t* codes
     Py_ssize_t code_stride
     Py_ssize_t n_events
-    const Py_ssize_t* bases  # each event's offset from its one-position modes, or NULL
+    const Py_ssize_t* bases  # each event's offset from the modes that are not walked, or NULL
     const double* weights  # or NULL
     double* scores
     Py_ssize_t own_start, own_size  # this thread adds only to innermost fibres that start in this range
@@ -89,6 +89,20 @@ cdef inline void add_to(cell* x, Py_ssize_t offset, double amount, HotCell* hot)
             hot.offset = offset
             hot.pending = 0
         hot.pending += amount
+
+
+cdef inline double read_row(const cell* x, Row row, Py_ssize_t stride) noexcept nogil:
+    cdef double terms[4]
+    cdef double result = 0
+    cdef Py_ssize_t j, first = 0
+    while first + 4 <= row.length:
+        for j in range(4):
+            terms[j] = value_of(row, first + j) * x[row.positions[first + j] * stride]
+        result += (terms[0] + terms[1]) + (terms[2] + terms[3])
+        first += 4
+    for j in range((row.length - first) & 3):
+        result += value_of(row, first + j) * x[row.positions[first + j] * stride]
+    return result
 
 
 cdef inline double read_dense_pair(const cell* x, Row outer, Py_ssize_t stride, Row inner) noexcept nogil:
@@ -145,9 +159,7 @@ cdef inline double visit_pair(
                     add_to(x, fibre + offsets[j], amount, walk.hot)
             continue
         if kind == ANY_ROW:
-            partial = 0
-            for j in range(inner.length):
-                partial += value_of(inner, j) * x[fibre + inner.positions[j] * inner_stride]
+            partial = read_row(x + fibre, inner, inner_stride)
         else:
             partial = x[fibre + offsets[0]]
             for j in range(1, kind):
@@ -160,33 +172,38 @@ cdef inline double visit_deep(
     cell* x, const Walk* walk, const int32_t* codes, Py_ssize_t base, double weight, Row outer,
     Py_ssize_t outer_stride, Row inner, Py_ssize_t inner_stride, bint adding, int kind,
 ) noexcept nogil:
-    """Run an odometer over the modes above the innermost two."""
+    """Loop over the third mode from the inside, and run an odometer over any above it."""
     cdef Row rows[MAX_MODES]
     cdef Py_ssize_t digits[MAX_MODES]
     cdef Py_ssize_t bases[MAX_MODES]
     cdef double weights[MAX_MODES]
-    cdef Py_ssize_t depth, n_levels = walk.n_modes - 2
+    cdef Py_ssize_t i, depth, n_levels = walk.n_modes - 3, stride = walk.modes[n_levels].stride
+    cdef Row third = row_of(walk.modes + n_levels, codes[walk.modes[n_levels].column])
     cdef double result = 0
     for depth in range(n_levels):
         rows[depth] = row_of(walk.modes + depth, codes[walk.modes[depth].column])
         if rows[depth].length == 0:
             return 0
-    depth, digits[0], bases[0], weights[0] = 0, 0, base, weight
+    depth, digits[0] = 0, 0
     while True:
         while depth < n_levels:
-            bases[depth + 1] = bases[depth] + rows[depth].positions[digits[depth]] * walk.modes[depth].stride
-            weights[depth + 1] = weights[depth] * value_of(rows[depth], digits[depth])
+            bases[depth], weights[depth] = base, weight
+            base += rows[depth].positions[digits[depth]] * walk.modes[depth].stride
+            weight *= value_of(rows[depth], digits[depth])
             depth += 1
             digits[depth] = 0
-        result += visit_pair(
-            x, walk, bases[depth], weights[depth], outer, outer_stride, inner, inner_stride, adding, kind,
-        )
-        depth -= 1
-        while digits[depth] + 1 == rows[depth].length:
-            if depth == 0:
-                return result
+        for i in range(third.length):
+            result += visit_pair(
+                x, walk, base + third.positions[i] * stride, weight * value_of(third, i), outer, outer_stride, inner,
+                inner_stride, adding, kind,
+            )
+        while depth > 0 and digits[depth - 1] + 1 == rows[depth - 1].length:
             depth -= 1
+        if depth == 0:
+            return result
+        depth -= 1
         digits[depth] += 1
+        base, weight = bases[depth], weights[depth]
 
 
 cdef inline void walk_as(cell* x, const Walk* shared, bint adding, int kind, bint deep, bint square) noexcept nogil:
@@ -243,9 +260,13 @@ cdef inline Py_ssize_t plain_width(const Mode* mode) noexcept nogil:
 
 
 cdef inline void walk_kind(cell* x, const Walk* walk, bint adding, int kind) noexcept nogil:
+    cdef bint square = 0 < kind <= 4 and plain_width(walk.modes + walk.n_modes - 2) == kind
     if walk.n_modes > 2:
-        walk_as(x, walk, adding, kind, True, False)
-    elif 0 < kind <= 4 and plain_width(walk.modes) == kind:
+        if square and kind == 4:
+            walk_as(x, walk, adding, kind, True, True)
+        else:
+            walk_as(x, walk, adding, kind, True, False)
+    elif square:
         walk_as(x, walk, adding, kind, False, True)
     else:
         walk_as(x, walk, adding, kind, False, False)

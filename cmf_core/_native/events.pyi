@@ -3,15 +3,15 @@ from typing import Any
 from cmf_core._types import Array
 
 def add_direct(
-    x: Array, indexes: list[Any], spread_order: list[int], codes: Array, weights: Array | None, n_threads: int
+    x: Array, indexes: list[Any], walk_order: list[int], codes: Array, weights: Array | None, n_threads: int
 ) -> None: ...
 def read_direct(
-    x: Array, indexes: list[Any], spread_order: list[int], codes: Array, out: Array, n_threads: int
+    x: Array, indexes: list[Any], walk_order: list[int], codes: Array, out: Array, n_threads: int
 ) -> None: ...
 def add_by_plane(
     x: Array,
     indexes: list[Any],
-    spread_order: list[int],
+    walk_order: list[int],
     codes: Array,
     weights: Array | None,
     planes: Array,
@@ -21,7 +21,7 @@ def add_by_plane(
 def read_by_plane(
     x: Array,
     indexes: list[Any],
-    spread_order: list[int],
+    walk_order: list[int],
     codes: Array,
     out: Array,
     planes: Array,

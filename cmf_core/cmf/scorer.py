@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from cmf_core._types import Array, SparseArray
 from cmf_core.cmf.axis import Axis
 from cmf_core.tables.cells import Cells, row_means
-from cmf_core.tensor._events import count_codes, read_event
+from cmf_core.tensor._events import count_codes, read_events
 from cmf_core.tensor._products import multiply_modes
 from cmf_core.tensor._rows import Rows, dense_rows, sparse_rows, uniform_rows
 
@@ -91,8 +91,7 @@ class Scorer:
             if mode.has_spare:
                 spare = (*[slice(None)] * position, slice(-1, None))
                 self.padded[spare] = multiply_modes(self.padded, {position: mode.spare_row[None]}, n_threads)
-        self._flat = self.padded.reshape(-1)
 
     def score_event(self, labels: list[int]) -> Array:
         codes, rows = zip(*map(QueryRows.of_label, self.modes, labels), strict=True)
-        return read_event(self._flat, list(codes), list(rows))
+        return read_events(self.padded, np.array([codes], np.int32), list(rows), 1)

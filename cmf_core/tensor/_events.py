@@ -12,7 +12,7 @@ from cmf_core._memory import require_memory
 from cmf_core._types import Array
 from cmf_core.tensor._arguments import as_int32, check_codes, check_list, check_out, check_tensor
 from cmf_core.tensor._products import multiply_modes
-from cmf_core.tensor._routes import choose_route, modes_to_absorb, spread_modes
+from cmf_core.tensor._routes import Route, choose_route, modes_to_absorb
 from cmf_core.tensor._rows import Rows, check_index, exact_rows
 
 COUNT_BLOCK = 1 << 16
@@ -71,65 +71,53 @@ def query(x: ArrayLike, codes: ArrayLike, indexes: Sequence[Any], *, n_threads: 
 
 def add_events(x: Array, codes: Array, rows: list[Rows], weights: Array | None, n_threads: int | None) -> None:
     """`accumulate` into a contiguous x, for arguments that are known to be sound."""
-    if absorbed := modes_to_absorb(rows, len(codes)):
-        plain = [exact_rows(mode.n_labels) if i in absorbed else mode for i, mode in enumerate(rows)]
-        counts = np.zeros([mode.dim for mode in plain])
-        _add(counts, codes, plain, weights, n_threads)
-        x += multiply_modes(counts, {i: rows[i].to_dense().T for i in absorbed}, n_threads)
-    else:
-        _add(x, codes, rows, weights, n_threads)
+    absorbed = modes_to_absorb(rows, len(codes))
+    plain = _without(rows, absorbed)
+    sums = np.zeros([mode.dim for mode in plain]) if absorbed else x
+    job = "count" if weights is None and all(mode.is_plain for mode in plain) else "add"
+    _add(choose_route(plain, len(codes), sums.dtype, n_threads, job), sums.reshape(-1), codes, plain, weights)
+    if absorbed:
+        x += multiply_modes(sums, {i: rows[i].to_dense().T for i in absorbed}, n_threads)
 
 
-def _add(x: Array, codes: Array, rows: list[Rows], weights: Array | None, n_threads: int | None) -> None:
-    countable = weights is None and all(mode.values is None and mode.starts is None for mode in rows)
-    route = choose_route(rows, len(codes), x.dtype, n_threads, adding=True, countable=countable)
-    flat = x.reshape(-1)
-    planes, sorted_codes, numbers = route.allocate(with_numbers=weights is not None)
+def _without(rows: list[Rows], absorbed: list[int]) -> list[Rows]:
+    return [exact_rows(mode.n_labels) if i in absorbed else mode for i, mode in enumerate(rows)]
+
+
+def _add(route: Route, flat: Array, codes: Array, rows: list[Rows], weights: Array | None) -> None:
+    tensors = np.zeros((route.n_threads, flat.size)) if route.apart else flat[None]
+    scratch = None if route.plane_dtype is None else route.allocate(with_numbers=weights is not None)
     for start in range(0, len(codes), route.block):
         block = slice(start, start + route.block)
-        events = (
-            rows,
-            route.spread,
-            as_int32(codes[block]),
-            None if weights is None else contiguous(weights[block], float),
-        )
-        if route.plane_dtype is None:
-            _native.events.add_direct(flat, *events, route.n_threads)
+        amounts = None if weights is None else contiguous(weights[block], float)
+        if scratch is None:
+            _native.events.add_direct(tensors, rows, route.walked, as_int32(codes[block]), amounts, route.n_threads)
         else:
-            _native.events.add_by_plane(flat, *events, planes, sorted_codes, numbers)
+            _native.events.add_by_plane(flat, rows, route.walked, as_int32(codes[block]), amounts, *scratch)
+    if route.apart:
+        flat += tensors.sum(0)
 
 
 def read_events(x: Array, codes: Array, rows: list[Rows], n_threads: int | None) -> Array:
     """`query` of a contiguous x, for arguments that are known to be sound."""
     if absorbed := modes_to_absorb(rows, len(codes)):
-        x = multiply_modes(x, {i: rows[i].to_dense() for i in absorbed}, n_threads)
-        rows = [exact_rows(mode.n_labels) if i in absorbed else mode for i, mode in enumerate(rows)]
-    route = choose_route(rows, len(codes), x.dtype, n_threads, adding=False)
-    flat, scores = x.reshape(-1), np.empty(len(codes), x.dtype)
-    planes, sorted_codes, numbers = route.allocate(with_numbers=True)
-    slots = np.empty(len(numbers), np.int32)
+        x, rows = multiply_modes(x, {i: rows[i].to_dense() for i in absorbed}, n_threads), _without(rows, absorbed)
+    route, scores = choose_route(rows, len(codes), x.dtype, n_threads, "read"), np.empty(len(codes), x.dtype)
+    scratch = None
+    if route.plane_dtype is not None:
+        scratch = *route.allocate(with_numbers=True), np.empty(route.block * route.n_visits, np.int32)
     for start in range(0, len(codes), route.block):
         block = slice(start, start + route.block)
-        events = rows, route.spread, as_int32(codes[block]), scores[block]
-        if route.plane_dtype is None:
-            _native.events.read_direct(flat, *events, route.n_threads)
+        events = x.reshape(-1), rows, route.walked, as_int32(codes[block]), scores[block]
+        if scratch is None:
+            _native.events.read_direct(*events, route.n_threads)
         else:
-            _native.events.read_by_plane(flat, *events, planes, sorted_codes, numbers, slots)
+            _native.events.read_by_plane(*events, *scratch)
     return scores
-
-
-def read_event(flat: Array, codes: list[int], rows: list[Rows]) -> Array:
-    """`read_events` for one event, without the planning that only a batch repays."""
-    score = np.empty(1, flat.dtype)
-    _native.events.read_direct(flat, rows, spread_modes(rows), np.array([codes], np.int32), score, 1)
-    return score
 
 
 def count_codes(codes: Array, size: int, weights: Array | None = None) -> Array:
     """The total weight of each of `size` sound codes."""
-    counts, rows = np.zeros(size), [exact_rows(size)]
-    for start in range(0, len(codes), COUNT_BLOCK):
-        block = slice(start, start + COUNT_BLOCK)
-        amounts = None if weights is None else contiguous(weights[block], float)
-        _native.events.add_direct(counts, rows, [], as_int32(codes[block, None]), amounts, 1)
+    counts = np.zeros(size)
+    _add(Route([], COUNT_BLOCK), counts, codes[:, None], [exact_rows(size)], weights)
     return counts

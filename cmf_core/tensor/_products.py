@@ -14,7 +14,7 @@ from cmf_core._memory import require_memory
 from cmf_core._threads import thread_count
 from cmf_core._types import Array
 from cmf_core.tensor._arguments import around, check_list, check_mode, check_tensor
-from cmf_core.tensor._rows import check_sparse
+from cmf_core.tensor._sparse import check_sparse
 
 
 def mode_dot(x: ArrayLike, matrix: ArrayLike, mode: int, *, n_threads: int | None = None) -> Array:
@@ -35,7 +35,7 @@ def multi_mode_dot(x: ArrayLike, matrices: Sequence[ArrayLike | None], *, n_thre
 
 
 def check_matrix(matrix: Any, x: Array, mode: int, name: str) -> Array:
-    array = check_sparse(matrix, name).toarray() if sp.issparse(matrix) else as_numbers(matrix, name)
+    array = check_sparse(matrix, name)[0].toarray() if sp.issparse(matrix) else as_numbers(matrix, name)
     if array.ndim != 2 or array.shape[1] != x.shape[mode] or len(array) == 0:
         raise ValueError(
             f"{name} has shape {array.shape}, but mode {mode} of x, whose shape is {x.shape}, "

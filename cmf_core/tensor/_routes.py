@@ -21,73 +21,106 @@ MAX_BLOCK = 1 << 22
 MAX_PLANES = 1 << 15
 MAX_ADDING_THREADS = 32
 BLOCK_CELLS = 1 << 26  # cells visited between looks at Ctrl-C
+REUSE = 32  # visits to each cell of a plane that make copying it negligible
+FEW_CELLS = 1 << 15  # up to this many visits, planning would cost more than it saves
 CACHED_BYTES = 3 << 19  # a tensor this small is walked as fast in place
 GEMM_ADVANTAGE = 6  # multiply-adds of a mode product in the time that a walk visits one cell
 
 
 class Route(NamedTuple):
-    spread: list[int]  # the modes in which a label has several positions, outermost first
+    walked: list[int]  # the modes whose rows are walked, outermost first; any other places the walk
     block: int
-    n_threads: int
+    n_threads: int = 1
+    apart: bool = False  # on the direct route: each thread adds its share of the events to a tensor of its own
     plane_dtype: np.dtype[Any] | None = None  # None on the direct route
     plane_size: int = 0
+    n_visits: int = 1  # the planes that each event has cells in
 
     def allocate(self, with_numbers: bool) -> tuple[Array, Array, Array]:
-        """A plane for each thread, and room for a block's sorted codes and numbers. Empty on the direct route."""
-        block = 0 if self.plane_dtype is None else self.block
+        """A plane for each thread, and room for a block's sorted codes and numbers."""
         return (
             np.zeros((self.n_threads, self.plane_size), self.plane_dtype),
-            np.empty(block * max(len(self.spread), 2), np.int32),
-            np.empty(block * with_numbers),
+            np.empty(self.block * self.n_visits * max(len(self.walked), 2), np.int32),
+            np.empty(self.block * self.n_visits * with_numbers),
         )
 
 
 def spread_modes(rows: list[Rows]) -> list[int]:
-    """The innermost loop is the fastest, so dense rows go last, and plain ones before them."""
-    spread = [i for i, mode in enumerate(rows) if not mode.is_single]
-    return sorted(spread, key=lambda i: (rows[i].is_dense, rows[i].starts is None and rows[i].values is None))
+    """The modes with several positions for a label. The innermost loop is the fastest, so the longest rows go last."""
+    ranked = [(mode.is_dense, mode.is_plain, mode.width, i) for i, mode in enumerate(rows) if not mode.is_single]
+    return [entry[-1] for entry in sorted(ranked)]
 
 
-def choose_route(
-    rows: list[Rows], n_events: int, dtype: np.dtype[Any], n_threads: int | None, adding: bool, countable: bool = False
-) -> Route:
-    spread = spread_modes(rows)
-    visits = math.prod(mode.width for mode in rows)
-    size, plane_size = math.prod(mode.dim for mode in rows), math.prod(rows[i].dim for i in spread)
-    threads = thread_count(n_threads, n_events * (visits + 4))
-    if adding:
+def choose_route(rows: list[Rows], n_events: int, dtype: np.dtype[Any], n_threads: int | None, job: str) -> Route:
+    """`job` is "read", "add", or "count", which is to add with neither weights nor values."""
+    spread, cells = spread_modes(rows), math.prod([mode.width for mode in rows])
+    if n_events * cells <= FEW_CELLS:
+        return Route(spread, n_events or 1)
+    threads = thread_count(n_threads, n_events * (cells + 4))
+    if job != "read":
         threads = min(threads, MAX_ADDING_THREADS)
-    # A longer block copies each plane less often. A query holds its scores in any case, so it may take more scratch.
-    sorted_events = SORT_BYTES * (1 if adding else 2) // (4 * max(len(spread), 2) + (0 if countable else 12))
-    longest = min(MAX_BLOCK, sorted_events, max(BLOCK_CELLS // visits, 1))
-    block = max(math.ceil(n_events / max(math.ceil(n_events / longest), 1)), 1)
+    plane_dtype = dtype if job == "read" else np.dtype(np.uint32 if job == "count" else float)
+    for walked in reversed(_ways_to_walk(rows, spread, plane_dtype.itemsize)):
+        if route := _plane_route(rows, walked, n_events, plane_dtype, threads, job):
+            return route
+    block, size = _even_block(n_events, BLOCK_CELLS // cells), math.prod(mode.dim for mode in rows)
+    if job == "read" or threads == 1:
+        return Route(spread, block, threads)
+    if 4 * threads * size <= min(n_events * cells, PLANES_BYTES // 2):
+        return Route(spread, block, threads, apart=True)
+    # Threads that share a tensor each read every event, which can cost more than sharing the writes saves.
+    sharing_pays = cells >= 64 or (cells >= 4 and size * dtype.itemsize > CACHED_BYTES)
+    return Route(spread, block, threads if sharing_pays else 1)
 
-    plane_dtype = np.dtype(np.uint32 if countable else np.float64) if adding else dtype
-    n_planes = min(threads, PLANES_BYTES // (plane_size * plane_dtype.itemsize))
-    sorting_pays = visits >= 4 and block * visits >= 2 * (size + n_planes * plane_size)
-    if not adding:
+
+def _ways_to_walk(rows: list[Rows], spread: list[int], cell_bytes: int) -> list[list[int]]:
+    """All the spread modes, and then fewer, until their plane is small enough for what a visit does in it."""
+    ways = [spread]
+    for dropped in (i for i in spread[:-1] if rows[i].is_plain):
+        rest = [i for i in ways[-1] if i != dropped]
+        cells, plane_bytes = math.prod(rows[i].width for i in rest), math.prod(rows[i].dim for i in ways[-1])
+        if cells < 4 or plane_bytes * cell_bytes <= CACHED_BYTES * (1 if cells >= 16 else 4):
+            break
+        ways.append(rest)
+    return ways
+
+
+def _plane_route(
+    rows: list[Rows], walked: list[int], n_events: int, plane_dtype: np.dtype[Any], threads: int, job: str
+) -> Route | None:
+    """None where sorting would not pay."""
+    size, plane_size = math.prod(mode.dim for mode in rows), math.prod(rows[i].dim for i in walked)
+    cells, plane_cells = math.prod(mode.width for mode in rows), math.prod(rows[i].width for i in walked)
+    n_visits, n_planes = cells // plane_cells, min(threads, PLANES_BYTES // (plane_size * plane_dtype.itemsize))
+    # A longer block copies each plane less often. A query holds its scores in any case, so it may take more scratch.
+    visit_bytes = 4 * max(len(walked), 2) + (0 if job == "count" else 12)
+    longest = SORT_BYTES * (2 if job == "read" else 1) // (visit_bytes * n_visits)
+    block = _even_block(n_events, min(longest, min(BLOCK_CELLS, max(REUSE * size, 1 << 21)) // cells))
+    pays = plane_cells >= 4 and block * cells >= 2 * (size + n_planes * plane_size)
+    if job == "read" and pays:
         # A plane also makes a dense innermost mode contiguous, which lets it be read in vectors.
-        gains = size * dtype.itemsize > CACHED_BYTES or (bool(spread) and rows[spread[-1]].is_dense)
-        sorting_pays = sorting_pays and gains and size > plane_size
-    if sorting_pays and 2 * n_planes > threads and size // plane_size <= MAX_PLANES:
-        return Route(spread, block, n_planes, plane_dtype, plane_size)
-    if adding and (size * dtype.itemsize <= CACHED_BYTES or visits < 4) and visits < 64:
-        threads = 1  # each thread would read every event, which costs more than sharing the writes saves
-    return Route(spread, block, threads)
+        pays = size > plane_size and (size * plane_dtype.itemsize > CACHED_BYTES or rows[walked[-1]].is_dense)
+    if pays and longest and 2 * n_planes > threads and size // plane_size <= MAX_PLANES:
+        return Route(walked, block, n_planes, False, plane_dtype, plane_size, n_visits)
+    return None
+
+
+def _even_block(n_events: int, longest: int) -> int:
+    return math.ceil(n_events / math.ceil(n_events / min(max(longest, 1), MAX_BLOCK)))
 
 
 def modes_to_absorb(rows: list[Rows], n_events: int) -> list[int]:
     """The modes whose index is cheaper to multiply into the tensor once than to walk for every event."""
-    size, visits = math.prod(mode.dim for mode in rows), float(math.prod(mode.width for mode in rows))
+    cells: float = math.prod([mode.width for mode in rows])
     absorbed: list[int] = []
-    if size > ABSORBED_CELLS or n_events * visits < 1 << 16:
+    if n_events * cells < 2 * FEW_CELLS or (size := math.prod(mode.dim for mode in rows)) > ABSORBED_CELLS:
         return absorbed
     for i in sorted(range(len(rows)), key=lambda i: rows[i].n_labels / rows[i].dim):
         mode = rows[i]
         grown = size // mode.dim * mode.n_labels
-        saved = n_events * (visits - visits / mode.width)
+        saved = n_events * (cells - cells / mode.width)
         cost = max(grown, size) * 4 + grown * mode.dim / GEMM_ADVANTAGE
         if saved > cost and max(grown, mode.n_labels * mode.dim) <= ABSORBED_CELLS:
             absorbed.append(i)
-            size, visits = grown, visits / mode.width
+            size, cells = grown, cells / mode.width
     return absorbed

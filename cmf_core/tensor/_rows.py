@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from cmf_core import _native
 from cmf_core._checks import MAX_DIM, as_numbers, check_finite, check_integer, contiguous
 from cmf_core._types import Array, SparseArray
+from cmf_core.tensor._sparse import check_sparse
 
 
 class Rows(NamedTuple):
@@ -22,8 +23,12 @@ class Rows(NamedTuple):
     scale: float = 1.0
 
     @property
+    def is_plain(self) -> bool:
+        """Whether all rows have the same length, and all entries the same value."""
+        return self.starts is None and self.values is None
+
+    @property
     def is_single(self) -> bool:
-        """Whether each label has one position, and all have the same value."""
         return self.width == 1 and self.starts is None and self.values is None
 
     @property
@@ -35,6 +40,8 @@ class Rows(NamedTuple):
             return sp.eye_array(self.dim, format="csr") * self.scale
         positions = np.tile(self.positions, self.n_labels) if self.is_dense else self.positions
         starts = np.arange(self.n_labels + 1) * self.width if self.starts is None else self.starts
+        if starts[-1] <= MAX_DIM:
+            starts = starts.astype(np.int32)  # or SciPy would widen the positions to match
         values = np.full(starts[-1], self.scale) if self.values is None else self.values
         return sp.csr_array((values, positions, starts), (self.n_labels, self.dim))
 
@@ -59,79 +66,36 @@ def dense_rows(matrix: Array) -> Rows:
     return Rows(n_labels, dim, dim, np.arange(dim, dtype=np.int32), 0, values=contiguous(matrix, float).reshape(-1))
 
 
-def sparse_rows(matrix: SparseArray) -> Rows:
-    """Rows from a well-formed CSR matrix, in the plainest form that holds them."""
+def sparse_rows(matrix: SparseArray, name: str = "an index") -> Rows:
+    """Rows from a sparse matrix, in the plainest form that holds them."""
+    matrix, length = check_sparse(matrix, name)
     n_labels, dim = map(int, matrix.shape)
     n_entries = int(matrix.indptr[-1])
     if n_entries == 0:
         return uniform_rows(np.zeros((n_labels, 1), np.int32), dim, 0.0)
     positions, values = contiguous(matrix.indices[:n_entries], np.int32), contiguous(matrix.data[:n_entries], float)
     width = -(-n_entries // n_labels)
-    ragged = width * n_labels != n_entries or _longest_row(matrix, dim) != width
-    starts = contiguous(matrix.indptr, np.int64) if ragged else None
-    if _native.checks.all_equal(values):
-        return Rows(n_labels, dim, width, positions, width, starts, None, float(values[0]))
+    starts = None if length == width else contiguous(matrix.indptr, np.int64)
+    if _native.checks.all_equal(values) and math.isfinite(scale := float(values[0])):
+        return Rows(n_labels, dim, width, positions, width, starts, None, scale)
+    check_finite(values, name)
     return Rows(n_labels, dim, width, positions, width, starts, values)
 
 
 def check_index(index: Any, mode: int) -> Rows:
     """Check one of a user's `indexes`: a size, a sparse matrix or a dense one."""
-    name = f"indexes[{mode}] (mode {mode})"
-    if np.isscalar(index):
+    name, is_sparse = f"indexes[{mode}] (mode {mode})", sp.issparse(index)
+    if not is_sparse and np.isscalar(index):
         return exact_rows(check_integer(index, name, 1, MAX_DIM))
-    is_sparse = sp.issparse(index)
     matrix = index if is_sparse else as_numbers(index, name)
-    if len(matrix.shape) != 2 or not 1 <= matrix.shape[1] <= MAX_DIM or matrix.shape[0] > MAX_DIM:
-        raise ValueError(f"{name} must be a size or a matrix (n_labels, dim), but its shape is {matrix.shape}")
+    shape = matrix.shape
+    if len(shape) != 2 or not 1 <= shape[1] <= MAX_DIM or shape[0] > MAX_DIM:
+        raise ValueError(f"{name} must be a size or a matrix (n_labels, dim), but its shape is {shape}")
     if is_sparse:
-        rows = sparse_rows(check_sparse(matrix, name))
-        if rows.values is not None or not math.isfinite(rows.scale):
-            check_finite(np.array([rows.scale]) if rows.values is None else rows.values, name)
-        return rows
+        return sparse_rows(matrix, name)
     check_finite(matrix, name)
     mostly_zero = 4 * np.count_nonzero(matrix) <= matrix.size
     return sparse_rows(sp.csr_array(matrix.astype(float, copy=False))) if mostly_zero else dense_rows(matrix)
-
-
-def check_sparse(matrix: SparseArray, name: str) -> SparseArray:
-    """The matrix as CSR, with its arrays checked first: SciPy's conversions trust them, as the kernels do."""
-    if matrix.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers, not {matrix.dtype}")
-    n_rows, n_columns = matrix.shape
-    if matrix.format == "coo":
-        sound = _within(matrix.row, n_rows) and _within(matrix.col, n_columns)
-        sound = sound and matrix.row.shape == matrix.col.shape == matrix.data.shape
-    elif matrix.format == "bsr":
-        height, width = matrix.blocksize if matrix.data.ndim == 3 else (0, 0)
-        sound = height * width > 0 and n_rows % height == n_columns % width == 0
-        sound = sound and _is_compressed(matrix, n_rows // height, n_columns // width)
-    elif matrix.format in ("csr", "csc"):
-        sound = matrix.data.ndim == 1 and _is_compressed(matrix, *matrix.shape[:: 1 if matrix.format == "csr" else -1])
-    else:
-        return check_sparse(matrix.tocsr(), name)
-    if not sound:
-        raise ValueError(f"{name} is a malformed sparse matrix: its entries do not lie within its shape {matrix.shape}")
-    return matrix.tocsr()
-
-
-def _is_compressed(matrix: SparseArray, n_major: int, n_minor: int) -> bool:
-    starts, columns = matrix.indptr, matrix.indices
-    if starts.shape != (n_major + 1,) or columns.ndim != 1 or not {starts.dtype.kind, columns.dtype.kind} <= set("iu"):
-        return False
-    return bool(starts[-1] <= len(matrix.data) and _longest_row(matrix, n_minor) >= 0)
-
-
-def _longest_row(matrix: SparseArray, n_minor: int) -> int:
-    narrow = matrix.indptr.dtype == matrix.indices.dtype == np.int32 and n_minor <= MAX_DIM
-    signed, unsigned = (np.int32, np.uint32) if narrow else (np.int64, np.uint64)
-    starts, columns = (contiguous(array, signed).view(unsigned) for array in (matrix.indptr, matrix.indices))
-    return _native.checks.longest_row(starts, columns, n_minor)
-
-
-def _within(numbers: Array, size: int) -> bool:
-    if numbers.ndim != 1 or numbers.dtype.kind not in "iu":
-        return False
-    return numbers.size == 0 or bool(numbers.min() >= 0 and numbers.max() < size)
 
 
 def row_kronecker(left: SparseArray, right: SparseArray) -> tuple[Array, Array, Array]:

@@ -1,3 +1,4 @@
+import math
 import tracemalloc
 
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from strategies import assert_close, dtypes, rngs, shapes, threads
 
 from cmf_core import tensor
-from cmf_core.tensor import _events, _routes
+from cmf_core.tensor import _events, _routes, _rows
 
 
 def make_index(kind, dim, rng):
@@ -28,7 +29,7 @@ def make_index(kind, dim, rng):
 @st.composite
 def logs(draw):
     rng = draw(rngs)
-    kinds = st.sampled_from(["exact", "dense", "ragged", "binary", 1, 2, 3, 4, 4, 8])
+    kinds = st.sampled_from(["exact", "dense", "ragged", "binary", 1, 2, 3, 4, 4, 7, 8])
     same = draw(st.none() | kinds)
     indexes = [make_index(same or draw(kinds), dim, rng) for dim in draw(shapes(3000, (1, 2, 3, 5, 9, 19)))]
     n_events = draw(st.sampled_from([1, 2, 37, 600, 1100]))
@@ -36,16 +37,19 @@ def logs(draw):
     return codes, indexes, rng.standard_normal(n_events) if draw(st.booleans()) else None
 
 
-@pytest.fixture(params=["direct", "planes", "absorbed"])
+@pytest.fixture(params=["direct", "apart", "planes", "visits", "absorbed"])
 def route(request, monkeypatch, eager_threads, vector_path):
     """Force each way of meeting the tensor, which the sizes would otherwise decide."""
 
-    def choose(rows, n_events, dtype, n_threads, adding, countable=False):
+    def choose(rows, n_events, dtype, n_threads, job):
         spread = _routes.spread_modes(rows)
-        if request.param != "planes":
-            return _routes.Route(spread, 1050, n_threads)
-        plane_dtype = np.dtype(np.uint32 if countable else float) if adding else dtype
-        return _routes.Route(spread, 550, n_threads, plane_dtype, int(np.prod([rows[i].dim for i in spread])))
+        if request.param not in ("planes", "visits"):
+            return _routes.Route(spread, 1050, n_threads, apart=request.param == "apart")
+        placing = [i for i in spread if rows[i].is_plain][:2] if request.param == "visits" else []
+        walked = [i for i in spread if i not in placing]
+        plane_dtype = np.dtype({"count": np.uint32, "add": float, "read": dtype}[job])
+        sizes = math.prod(rows[i].dim for i in walked), math.prod(rows[i].width for i in placing)
+        return _routes.Route(walked, 550, n_threads, False, plane_dtype, *sizes)
 
     monkeypatch.setattr(_events, "choose_route", choose)
     monkeypatch.setattr(_events, "modes_to_absorb", lambda *_: [0, 1] if request.param == "absorbed" else [])
@@ -82,6 +86,22 @@ def test_query_is_the_adjoint_on_a_log_that_is_sorted_into_planes():
     scores = tensor.query(x, codes, indexes)
     assert np.vdot(tensor.accumulate(codes, indexes, weights), x) == pytest.approx(scores @ weights, rel=1e-12)
     assert_close(scores[:5], reference.query(x, codes[:5], indexes))
+
+
+@pytest.mark.parametrize(
+    ("dims", "nnz", "n_visits"), [((900, 1100), 16, 16), ((64, 64, 64), 4, 4), ((32, 32, 32, 64), 4, 4), ((9, 9), 1, 1)]
+)
+def test_the_routes_that_large_logs_take_agree_with_the_direct_one(dims, nnz, n_visits, eager_threads):
+    rng = np.random.default_rng(2)
+    indexes = [tensor.random_index(20_000, dim, nnz, seed) for seed, dim in enumerate(dims)]
+    codes, weights = rng.integers(20_000, size=(40_000, len(dims))), rng.random(40_000)
+    rows = [_rows.check_index(index, 0) for index in indexes]
+    assert _routes.choose_route(rows, len(codes), np.dtype(float), 2, "add").n_visits == n_visits
+    expected = np.zeros(dims)
+    _events._add(_routes.Route(_routes.spread_modes(rows), len(codes)), expected.reshape(-1), codes, rows, weights)
+    x = tensor.accumulate(codes, indexes, weights, n_threads=2)
+    assert_close(x, expected)
+    assert_close(tensor.query(x, codes, indexes, n_threads=2)[-100:], tensor.query(x, codes[-100:], indexes))
 
 
 def test_scratch_is_capped_whatever_the_events_or_threads(eager_threads):
