@@ -10,6 +10,7 @@ from simd cimport prefetch
 cdef enum:
     BATCH = 64
     SHORT = 16
+    MEMO = 1 << 22
     ABSENT = -1
     FULL = -2
 
@@ -63,14 +64,20 @@ cdef inline Key make_key(const uint8_t* data, Py_ssize_t length) noexcept nogil:
         digest = <uint64_t>high << 32 | low
     elif length > 0:
         digest = data[0] | data[length // 2] << 8 | data[length - 1] << 16
-    return Key(data, length, digest, tail)
+    # Both steps can be undone, so the digest still settles a short key; and its top bits now pick a slot.
+    digest *= GOLDEN
+    return Key(data, length, (digest ^ (digest >> 32)) * GOLDEN, tail)
+
+
+cdef inline bint is_present(const Source* source, Py_ssize_t row) noexcept nogil:
+    return source.validity == NULL or source.validity[row >> 3] >> (row & 7) & 1
 
 
 cdef inline Key key_at(const Source* source, Py_ssize_t row) noexcept nogil:
     cdef const int32_t* narrow
     cdef const int64_t* wide
     row += source.first
-    if source.validity != NULL and not source.validity[row >> 3] >> (row & 7) & 1:
+    if not is_present(source, row):
         return Key(NULL, source.width, 0, 0)
     if source.layout == FIXED:
         return make_key(source.entries + row * source.width, source.width)
@@ -121,8 +128,7 @@ cdef class LabelTable:
 
 
 cdef inline size_t home(LabelTable table, uint64_t digest) noexcept nogil:
-    digest *= GOLDEN
-    return (digest ^ (digest >> 32)) * GOLDEN >> table.shift
+    return digest >> table.shift
 
 
 cdef bint grow(LabelTable table) noexcept nogil:
@@ -192,11 +198,14 @@ cdef inline int32_t number_of(LabelTable table, Key key, bint adding) noexcept n
     return append(table, key) if adding else ABSENT
 
 
-cdef bint number_rows(LabelTable table, const Source* shared, int32_t* out, Py_ssize_t n, bint adding) noexcept nogil:
+cdef inline bint number_rows(
+    LabelTable table, const Source* shared, int32_t* out, Py_ssize_t n, bint adding, Layout layout,
+) noexcept nogil:
     cdef Source source = shared[0]
     cdef Key keys[BATCH]
     cdef const Slot* slot
     cdef Py_ssize_t first = 0, i, count
+    source.layout = layout  # a constant, for the compiler
     while first < n:
         count = min(<Py_ssize_t>BATCH, n - first)
         for i in range(count):
@@ -212,6 +221,56 @@ cdef bint number_rows(LabelTable table, const Source* shared, int32_t* out, Py_s
                 return False
         first += count
     return True
+
+
+cdef inline uint64_t integer_at(const Source* source, Py_ssize_t row, int width) noexcept nogil:
+    cdef uint64_t value = 0
+    memcpy(&value, source.entries + (source.first + row) * width, width)
+    return value
+
+
+cdef inline Py_ssize_t number_small(
+    LabelTable table, const Source* shared, int32_t* out, Py_ssize_t n, bint adding, int32_t* memo, size_t size,
+    int width,
+) noexcept nogil:
+    """Number rows through `memo`, which has a place for each value below `size`. Returns how many rows it could do."""
+    cdef Source source = shared[0]
+    cdef Py_ssize_t row
+    cdef uint64_t value
+    for row in range(n):
+        value = integer_at(&source, row, width) if is_present(&source, source.first + row) else size
+        if value >= size and is_present(&source, source.first + row):
+            return row
+        if memo[value] == 0:
+            memo[value] = number_of(table, key_at(&source, row), adding) + 1
+            if memo[value] == FULL + 1:
+                return row
+        out[row] = memo[value] - 1
+    return n
+
+
+cdef bint number_column(LabelTable table, Source source, int32_t* out, Py_ssize_t n, bint adding) noexcept nogil:
+    """Ids and dictionary indices are mostly small integers, which need hashing only when they are first met."""
+    cdef Py_ssize_t done = 0, size = min(max(n, <Py_ssize_t>256), <Py_ssize_t>MEMO)
+    cdef int32_t* memo = <int32_t*>calloc(size + 1, sizeof(int32_t)) if source.layout == FIXED else NULL
+    if memo != NULL:
+        if source.width == 1:
+            done = number_small(table, &source, out, n, adding, memo, size, 1)
+        elif source.width == 2:
+            done = number_small(table, &source, out, n, adding, memo, size, 2)
+        elif source.width == 4:
+            done = number_small(table, &source, out, n, adding, memo, size, 4)
+        elif source.width == 8:
+            done = number_small(table, &source, out, n, adding, memo, size, 8)
+        free(memo)
+    source.first += done
+    if source.layout == FIXED:
+        return number_rows(table, &source, out + done, n - done, adding, FIXED)
+    if source.layout == OFFSETS_32:
+        return number_rows(table, &source, out + done, n - done, adding, OFFSETS_32)
+    if source.layout == OFFSETS_64:
+        return number_rows(table, &source, out + done, n - done, adding, OFFSETS_64)
+    return number_rows(table, &source, out + done, n - done, adding, VIEWS)
 
 
 def number_array(LabelTable table not None, array, str layout, Py_ssize_t width, int32_t[::1] out, bint adding):
@@ -234,7 +293,7 @@ def number_array(LabelTable table not None, array, str layout, Py_ssize_t width,
     for i in range(2, len(buffers)):
         source.data[i - 2] = address_of(buffers[i])
     with nogil:
-        done = number_rows(table, &source, &out[0], n, adding)
+        done = number_column(table, source, &out[0], n, adding)
     if not done:
         raise MemoryError("no room for more labels")
 

@@ -1,6 +1,59 @@
-"""The loop over a column of Python objects, which Arrow cannot take when their types are mixed."""
+"""The loops over columns of Python objects. Arrow's own are slower, import pandas, and cannot take mixed types."""
+from cpython.bytes cimport PyBytes_AsString, PyBytes_FromStringAndSize
 from cpython.tuple cimport PyTuple_GetItem, PyTuple_Size
-from libc.stdint cimport int32_t, int64_t
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
+
+from scratch cimport Scratch, reserve
+
+ctypedef fused number:
+    int64_t
+    double
+
+
+cdef inline bint is_missing(value):
+    return value is None or (type(value) is float and <double>value != <double>value)
+
+
+def common_type(list values, uint8_t[::1] valid):
+    """The exact type of all the values that are not missing: None if they all are, and `object` if they differ."""
+    cdef Py_ssize_t row
+    kind = None
+    for row in range(len(values)):
+        value = values[row]
+        valid[row] = not is_missing(value)
+        if valid[row] and type(value) is not kind:
+            if kind is not None:
+                return object
+            kind = type(value)
+    return kind
+
+
+def pack_numbers(list values, const uint8_t[::1] valid, number[::1] out):
+    cdef Py_ssize_t row
+    for row in range(len(values)):
+        out[row] = values[row] if valid[row] else 0
+
+
+def pack_texts(list values, const uint8_t[::1] valid, int64_t[::1] offsets):
+    """The UTF-8 of every valid text in turn."""
+    cdef Py_ssize_t row, length
+    cdef Scratch memory
+    _owner = reserve(&memory, 1, len(values) * sizeof(char*))
+    cdef const char** texts = <const char**>memory.start
+    offsets[0] = 0
+    for row in range(len(values)):
+        length = 0
+        if valid[row]:
+            texts[row] = PyUnicode_AsUTF8AndSize(values[row], &length)
+        offsets[row + 1] = offsets[row] + length
+    packed = PyBytes_FromStringAndSize(NULL, offsets[len(values)])
+    cdef char* data = PyBytes_AsString(packed)
+    for row in range(len(values)):
+        if valid[row]:
+            memcpy(data + offsets[row], texts[row], offsets[row + 1] - offsets[row])
+    return packed
 
 
 def number_objects(list values, int32_t[::1] out):
@@ -16,11 +69,11 @@ def number_objects(list values, int32_t[::1] out):
             seen, key = plain, None
         else:
             seen, key = others, (type(value), value)
-        number = seen.get(key)
-        if number is None:
-            number = seen[key] = len(distinct)
+        code = seen.get(key)
+        if code is None:
+            code = seen[key] = len(distinct)
             distinct.append(value)
-        out[row] = number
+        out[row] = code
     return distinct
 
 
@@ -46,16 +99,16 @@ def flatten_cells(list values, tuple containers, int64_t[::1] starts):
     return members
 
 
-def transpose(list rows, Py_ssize_t width):
-    """Rows as columns. Raises ValueError with the number of the first row of another width."""
-    cdef list columns = [[None] * len(rows) for _ in range(width)]
-    cdef Py_ssize_t row, i
+def as_tuples(list rows, Py_ssize_t width):
+    """Make each row a tuple, in place. Raises ValueError with the number of the first row of another width."""
+    cdef Py_ssize_t row
     for row in range(len(rows)):
         values = rows[row]
         if not isinstance(values, (tuple, str, bytes, dict)) and hasattr(values, "__len__"):
-            values = tuple(values)
+            values = rows[row] = tuple(values)
         if not isinstance(values, tuple) or PyTuple_Size(values) != width:
             raise ValueError(f"row {row} is not a tuple of {width} values, as row 0 is")
-        for i in range(width):
-            (<list>columns[i])[row] = <object>PyTuple_GetItem(values, i)
-    return columns
+
+
+def field(list rows, Py_ssize_t position):
+    return [<object>PyTuple_GetItem(values, position) for values in rows]

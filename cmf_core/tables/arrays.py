@@ -11,8 +11,18 @@ def to_arrow(values: Array, valid: Array | None = None) -> ArrowArray:
     """Numbers or booleans, null where `valid` is false."""
     values = contiguous(values, values.dtype.newbyteorder("="))
     data = np.packbits(values, bitorder="little") if values.dtype == bool else values
-    validity = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, pa.py_buffer(data)])
+    buffers = [bitmap(valid), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def to_texts(offsets: Array, utf8: Array | bytes, valid: Array | None = None) -> ArrowArray:
+    """Text from int64 offsets into its bytes, unchecked."""
+    buffers = [bitmap(valid), pa.py_buffer(offsets), pa.py_buffer(utf8)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+
+
+def bitmap(valid: Array | None) -> pa.Buffer | None:
+    return None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
 
 
 def to_numpy(array: ArrowArray, dtype: type[np.generic]) -> Array:
@@ -50,3 +60,10 @@ def chunks_of(column: ArrowArray) -> list[ArrowArray]:
 
 def combined(column: ArrowArray) -> ArrowArray:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def dictionary_of(indices: ArrowArray, values: ArrowArray) -> ArrowArray:
+    values = combined(values)
+    if pa.types.is_dictionary(values.type) or pa.types.is_nested(values.type):
+        return values.take(indices)
+    return pa.DictionaryArray.from_arrays(indices, values, safe=False)

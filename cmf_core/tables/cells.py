@@ -91,7 +91,7 @@ def _merge(parts: list[tuple[Array, ArrowArray]], kind: str) -> Cells:
     for codes, texts in parts:
         numbers = labels.number([texts])
         merged.append(codes if np.array_equal(numbers, np.arange(len(numbers))) else numbers[codes])
-    return Cells(merged[1] if len(parts) == 1 else np.concatenate(merged), labels.values().view(TEXT), kind)
+    return Cells(merged[1] if len(parts) == 1 else np.concatenate(merged), labels.values(), kind)
 
 
 def _read_lists(chunks: list[ArrowArray], kind: pa.DataType) -> Cells:
@@ -103,7 +103,7 @@ def _read_lists(chunks: list[ArrowArray], kind: pa.DataType) -> Cells:
         numbering = Numbering(TEXT)
         missing = numbering.number([texts, pa.nulls(1, TEXT)])[-1]
         members = np.insert(members, np.cumsum(lengths)[lengths == 0], missing)
-        lengths, texts = np.maximum(lengths, 1), numbering.values().view(TEXT)
+        lengths, texts = np.maximum(lengths, 1), numbering.values()
     if len(members) == len(lengths):
         return Cells(members, texts, labels.kind)
 

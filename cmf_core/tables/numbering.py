@@ -5,22 +5,23 @@ import pyarrow as pa
 
 from cmf_core import _native
 from cmf_core._types import Array, ArrowArray
-from cmf_core.tables.arrays import to_arrow, to_numpy
+from cmf_core.tables.arrays import bitmap, to_arrow, to_numpy, to_texts
 
 PIECE = 1 << 22  # rows between looks at Ctrl-C
 
 _TEXT_LAYOUTS = {
-    pa.string(): "offsets32",
-    pa.binary(): "offsets32",
-    pa.large_string(): "offsets64",
-    pa.large_binary(): "offsets64",
-    pa.string_view(): "views",
-    pa.binary_view(): "views",
+    pa.string().id: "offsets32",
+    pa.binary().id: "offsets32",
+    pa.large_string().id: "offsets64",
+    pa.large_binary().id: "offsets64",
+    pa.string_view().id: "views",
+    pa.binary_view().id: "views",
 }
+_UNCHECKED = {pa.binary().id, pa.large_binary().id, pa.binary_view().id}
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return kind in _TEXT_LAYOUTS
+    return kind.id in _TEXT_LAYOUTS
 
 
 class Numbering:
@@ -37,23 +38,22 @@ class Numbering:
         """The number of every value; -1 for one that is absent and not added."""
         codes, done = np.empty(sum(map(len, arrays)), np.int32), 0
         for array in arrays:
-            layout = _TEXT_LAYOUTS.get(array.type, "fixed")
+            layout = _TEXT_LAYOUTS.get(array.type.id, "fixed")
             width = array.type.byte_width if layout == "fixed" else 0
             for start in range(0, len(array), PIECE):
-                piece = array.slice(start, PIECE)
+                piece = array.slice(start, PIECE) if len(array) > PIECE else array
                 _native.labels.number_array(self.table, piece, layout, width, codes[done : done + len(piece)], adding)
                 done += len(piece)
         return codes
 
     def values(self) -> ArrowArray:
-        """The distinct values. Text of any layout comes as large_binary."""
-        offsets, data = map(pa.py_buffer, _native.labels.export(self.table))
-        validity = None
-        if self.table.missing >= 0:
-            validity = pa.py_buffer(np.packbits(np.arange(len(self)) != self.table.missing, bitorder="little"))
-        if is_text(self.kind):
-            return pa.Array.from_buffers(pa.large_binary(), len(self), [validity, offsets, data])
-        return pa.Array.from_buffers(self.kind, len(self), [validity, data])
+        """The distinct values. Text of any layout comes as large_string, and bytes as large_binary."""
+        offsets, data = _native.labels.export(self.table)
+        valid = None if self.table.missing < 0 else np.arange(len(self)) != self.table.missing
+        if not is_text(self.kind):
+            return pa.Array.from_buffers(self.kind, len(self), [bitmap(valid), pa.py_buffer(data)])
+        texts = to_texts(np.frombuffer(offsets, np.int64), data, valid)
+        return texts.view(pa.large_binary()) if self.kind.id in _UNCHECKED else texts
 
 
 def renumber(keys: Array) -> tuple[Array, Array]:

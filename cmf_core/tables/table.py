@@ -14,7 +14,8 @@ import scipy.sparse as sp
 from cmf_core import _native
 from cmf_core._types import Array, ArrowArray, Name, TableLike
 from cmf_core.tables.arrays import combined, to_arrow, to_objects_or_numbers
-from cmf_core.tables.columns import CONTAINERS, as_arrow, is_column
+from cmf_core.tables.columns import as_arrow, is_column
+from cmf_core.tables.objects import CONTAINERS, Field
 
 
 @dataclass(frozen=True)
@@ -81,10 +82,11 @@ def plain_name(name: Any) -> Name:
 def as_table(data: TableLike, argument: str = "events") -> Table:
     if isinstance(data, Table):
         return replace(data, columns=dict(data.columns))
-    library = type(data).__module__.partition(".")[0]
-    if library == "dask" or hasattr(data, "collect") or sp.issparse(data):
+    kind = type(data)  # not the frame itself, whose columns may be attributes
+    library = kind.__module__.partition(".")[0]
+    if library == "dask" or hasattr(kind, "collect") or sp.issparse(data):
         raise TypeError(f"{argument} must be a dense table in memory, not a lazy or sparse {type(data).__name__}")
-    if hasattr(data, "to_frame"):
+    if hasattr(kind, "to_frame"):
         named = data.name not in (None, "")
         return replace(as_table(data.to_frame(), argument), named=named, flat=not named)
     if hasattr(data, "iloc"):
@@ -143,10 +145,12 @@ def _from_rows(rows: Sequence[Any], argument: str) -> Table:
         rows = [rows]
     if not is_column(rows[0]):
         return Table({0: list(rows)}, len(rows), named=False, flat=True)
+    tuples = list(rows)
     try:
-        columns = _native.objects.transpose(list(rows), len(rows[0]))
+        _native.objects.as_tuples(tuples, len(rows[0]))
     except ValueError as error:
         raise ValueError(f"{argument}: {error}") from None
+    columns = [Field(tuples, position) for position in range(len(rows[0]))]
     if hasattr(rows[0], "_fields"):
         return _from_columns(list(rows[0]._fields), columns, argument)
     return Table(dict(enumerate(columns)), len(rows), named=False)
@@ -170,5 +174,6 @@ def make_frame(columns: Mapping[Name, ArrowArray], library: str) -> TableLike:
         return {name: to_objects_or_numbers(combined(column)) for name, column in columns.items()}
     table = pa.table({str(name): column for name, column in columns.items()})
     if library == "pandas":
-        return table.to_pandas(integer_object_nulls=True).set_axis(list(columns), axis=1)
+        frame = table.to_pandas(integer_object_nulls=True)
+        return frame if table.column_names == list(columns) else frame.set_axis(list(columns), axis=1)
     return sys.modules["polars"].from_arrow(table) if library == "polars" else table

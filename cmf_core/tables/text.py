@@ -18,6 +18,9 @@ LARGEST_EXACT = 2**53
 def canonical_texts(values: ArrowArray) -> ArrowArray:
     """The text of each value, and null for a missing one."""
     kind, types = values.type, pa.types
+    if kind == TEXT:
+        values.validate(full=True)  # bytes that are not UTF-8 would make a model that cannot be opened again
+        return values
     if types.is_floating(kind):
         return _float_texts(values)
     if types.is_timestamp(kind) and kind.tz is not None:

@@ -3,11 +3,11 @@
 import threading
 
 import numpy as np
-import pyarrow as pa
 
 from cmf_core import _native
 from cmf_core._documents import read_array, read_value
 from cmf_core._types import Array, ArrowArray, Document
+from cmf_core.tables.arrays import to_texts
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.numbering import Numbering
 from cmf_core.tables.text import TEXT, restore_type
@@ -44,7 +44,7 @@ class Vocabulary:
 
     def texts(self) -> ArrowArray:
         with self._lock:
-            return self._numbering.values().view(TEXT)
+            return self._numbering.values()
 
     def labels(self) -> ArrowArray:
         """The labels in the type that they were trained in."""
@@ -80,22 +80,17 @@ class Vocabulary:
 
     @classmethod
     def from_document(cls, document: Document) -> "Vocabulary":
-        offsets, data = (
-            read_array(document, "offsets", np.int64, [None]),
-            read_array(document, "utf8", np.uint8, [None]),
-        )
+        offsets = read_array(document, "offsets", np.int64, [None])
+        data = read_array(document, "utf8", np.uint8, [None])
         size = len(offsets) - 1
         if size < 0 or offsets[0] != 0 or offsets[-1] != len(data) or (offsets[1:] < offsets[:-1]).any():
             raise ValueError("the labels' offsets are out of order")
-        validity = np.packbits(np.arange(size) != read_value(document, "missing", int), bitorder="little")
-        texts = pa.Array.from_buffers(TEXT, size, [pa.py_buffer(part) for part in (validity, offsets, data)])
+        texts = to_texts(offsets, data, np.arange(size) != read_value(document, "missing", int))
         texts.validate(full=True)
         vocabulary = cls()
         vocabulary._numbering.number([texts])
         if len(vocabulary) != size:
             raise ValueError("a label stands twice")
-        vocabulary.kind, vocabulary.had_lists = (
-            read_value(document, "kind", str),
-            read_value(document, "had_lists", bool),
-        )
+        vocabulary.kind = read_value(document, "kind", str)
+        vocabulary.had_lists = read_value(document, "had_lists", bool)
         return vocabulary

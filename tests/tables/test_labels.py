@@ -12,8 +12,11 @@ from hypothesis import strategies as st
 from logs import make_log, with_genre_lists
 
 from cmf_core import CMF
+from cmf_core.tables import objects
 from cmf_core.tables.cells import read_cells
 from cmf_core.tables.columns import as_arrow
+from cmf_core.tables.numbering import Numbering
+from cmf_core.tables.table import as_table
 from cmf_core.tables.text import simple_text
 from cmf_core.tables.vocabulary import Vocabulary
 
@@ -77,6 +80,38 @@ def test_every_string_layout_numbers_alike(values):
 @given(st.lists(st.none() | st.booleans() | st.integers() | st.integers(-(2**53), 2**53).map(float) | st.text()))
 def test_one_event_and_a_column_agree_on_text(values):
     assert texts_of(values) == [simple_text(value) for value in values]
+
+
+@given(
+    st.sampled_from([st.text(max_size=3), st.integers(-2, 2**63), st.integers(0, 9).map(float)]).flatmap(
+        lambda kind: st.lists(st.none() | st.just(np.nan) | kind, min_size=1)
+    ),
+    st.sampled_from([[], ["x"], [3], [True]]),
+)
+def test_objects_are_read_piece_by_piece(monkeypatch, values, stray):
+    monkeypatch.setattr(objects, "PIECE", 3)
+    values, expected = values + stray, [simple_text(value) for value in values + stray]
+    assert texts_of(values) == texts_of(np.array(values, object)) == expected
+    assert texts_of(as_table([("first", value) for value in values]).column(1)) == expected
+
+
+@given(st.lists(st.none() | st.integers(0, 100) | st.integers(-128, 127)), st.sampled_from([1, 2, 4, 8]))
+def test_small_integers_number_like_any_others(values, width):
+    array = pa.array([0, *values], f"int{8 * width}")[1:]
+    numbering, distinct = Numbering(array.type), list(dict.fromkeys(values[::2]))
+    assert numbering.number([array[::2]]).tolist() == [distinct.index(value) for value in values[::2]]
+    found = numbering.number([array], adding=False)
+    assert found.tolist() == [distinct.index(value) if value in distinct else -1 for value in values]
+
+
+def test_text_that_is_not_utf8_is_refused():
+    with pytest.raises(ValueError, match=r"column 'item'.*UTF8"):
+        CMF().fit({"user": ["a"], "item": pa.array([b"\xff"]).view(pa.string())})
+
+
+def test_a_column_may_be_named_like_a_method():
+    log = pd.DataFrame({"collect": ["a", "b"], "to_frame": ["c", "d"]})
+    assert CMF().fit(log).modes_ == ["collect", "to_frame"]
 
 
 @given(st.lists(st.lists(st.integers(0, 30), min_size=2, max_size=40), min_size=1))
