@@ -82,12 +82,27 @@ def margins(const real[:, ::1] x, double[::1] row_sums, double[:, ::1] column_su
         )
 
 
+cdef inline void add_column_means(
+    real* out, const real* x, Py_ssize_t n_rows, Py_ssize_t stride, Py_ssize_t n_columns, double factor,
+) noexcept nogil:
+    cdef real means[STRIP]
+    cdef Py_ssize_t strip, n, j, at, _
+    for strip in range(ceil_div(n_columns, STRIP)):
+        at = strip * STRIP
+        n = min(<Py_ssize_t>STRIP, n_columns - at)
+        sum_strip(means, x + at, n_rows, stride, n, factor)
+        for _ in range(n_rows):
+            for j in range(n):
+                out[at + j] = x[at + j] + means[j]
+            at += stride
+
+
 cdef void add_means(
     real* out, const real* x, Py_ssize_t before, Py_ssize_t dim, Py_ssize_t after, double gain,
 ) noexcept nogil:
     """out = x + gain * x.mean(axis=1), for contiguous blocks of shape (before, dim, after). out may be x."""
-    cdef real means[STRIP]
-    cdef Py_ssize_t slab, strip, first, n, i, j, at, _
+    cdef real means[32]
+    cdef Py_ssize_t slab, strip, first, n, i, j, at
     cdef double factor = gain / dim
     if after == 1:
         # Means first, for a run of fibres, so that no update waits on its own sum.
@@ -102,14 +117,7 @@ cdef void add_means(
                     out[at + j] = x[at + j] + means[i]
         return
     for slab in range(before):
-        for strip in range(ceil_div(after, STRIP)):
-            at = slab * dim * after + strip * STRIP
-            n = min(<Py_ssize_t>STRIP, after - strip * STRIP)
-            sum_strip(means, x + at, dim, after, n, factor)
-            for _ in range(dim):
-                for j in range(n):
-                    out[at + j] = x[at + j] + means[j]
-                at += after
+        add_column_means(out + slab * dim * after, x + slab * dim * after, dim, after, after, factor)
 
 
 cdef inline void sweep_block(
@@ -127,34 +135,43 @@ cdef inline void sweep_block(
         memcpy(out, x, size * sizeof(real))
 
 
-cdef void sweep_row_run(
-    real* out, const real* x, Py_ssize_t n_rows, Py_ssize_t n_columns, const real* row_shifts,
-    const real* column_shifts, const Py_ssize_t* dims, const double* gains, Py_ssize_t n_modes,
+cdef void shift_rows(
+    real[:, ::1] out, const real[:, ::1] x, const real* row_shifts, const real[:, :, ::1] column_shifts,
+    Py_ssize_t first, Py_ssize_t n,
 ) noexcept nogil:
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t row, j, n_inner = column_shifts.shape[1], slab = x.shape[0] // column_shifts.shape[0]
+    cdef Py_ssize_t outer = first // slab, inner = first % n_inner, next_slab = (outer + 1) * slab
+    cdef const real* shifts
+    cdef const real* source
+    cdef real* target
     cdef real shift
-    if row_shifts != NULL:
-        for i in range(n_rows):
-            shift = row_shifts[i]
-            for j in range(n_columns):
-                out[i * n_columns + j] = x[i * n_columns + j] + (shift + column_shifts[j])
-        x = out
-    sweep_block(out, x, n_rows * n_columns, 1, dims, gains, n_modes)
+    for row in range(first, first + n):
+        if row == next_slab:
+            outer, next_slab = outer + 1, next_slab + slab
+        shift, shifts, source, target = row_shifts[row], &column_shifts[outer, inner, 0], &x[row, 0], &out[row, 0]
+        for j in range(x.shape[1]):
+            target[j] = source[j] + (shift + shifts[j])
+        inner = inner + 1 if inner + 1 < n_inner else 0
 
 
 def sweep_rows(
-    const real[:, ::1] x, real[:, ::1] out, const real[::1] row_shifts, const real[::1] column_shifts,
+    const real[:, ::1] x, real[:, ::1] out, const real[::1] row_shifts, const real[:, :, ::1] column_shifts,
     const Py_ssize_t[::1] dims, const double[::1] gains, int n_threads,
 ):
-    """Copy x to out, adding the shifts (or None), then gains[i] x the fibre means of each mode that spans a row."""
-    cdef Py_ssize_t n_rows = x.shape[0], n_columns = x.shape[1], run, first
+    """Copy x to out, adding the shifts (or None), then gains[i] x the fibre means of each mode that spans a row.
+
+    With the rows seen as (a, b, c), `column_shifts` has the shape (a, c, n_columns).
+    """
+    cdef Py_ssize_t n_rows = x.shape[0], n_columns = x.shape[1], run, first, n
     cdef Py_ssize_t rows = max(TILE_BYTES // 8 // (n_columns * <Py_ssize_t>sizeof(real)), 1)
     cdef bint shifted = row_shifts is not None
     for run in prange(ceil_div(n_rows, rows), nogil=True, schedule="static", num_threads=n_threads):
         first = run * rows
-        sweep_row_run(
-            &out[first, 0], &x[first, 0], min(rows, n_rows - first), n_columns,
-            &row_shifts[first] if shifted else <real*>NULL, &column_shifts[0] if shifted else <real*>NULL,
+        n = min(rows, n_rows - first)
+        if shifted:
+            shift_rows(out, x, &row_shifts[0], column_shifts, first, n)
+        sweep_block(
+            &out[first, 0], &out[first, 0] if shifted else <real*>&x[first, 0], n * n_columns, 1,
             &dims[0], &gains[0], dims.shape[0],
         )
 
@@ -164,6 +181,9 @@ cdef void sweep_strip(
     Py_ssize_t n_modes, real* block,
 ) noexcept nogil:
     cdef Py_ssize_t i, j
+    if n_modes == 1:
+        add_column_means(x, x, n_rows, stride, n, gains[0] / n_rows)
+        return
     for i in range(n_rows):
         for j in range(n):
             block[i * n + j] = x[i * stride + j]

@@ -18,8 +18,9 @@ from cmf_core._types import Array
 from cmf_core.tensor._arguments import around, check_out, check_tensor
 
 KINDS = ("slice", "fibre")
-ROW_CELLS = 24_576
+ROW_CELLS = 40_960
 COLUMN_CELLS = 2_048
+LONG_MODE = 16  # whose fibre means are small beside the tensor
 
 
 class Shifts(NamedTuple):
@@ -77,14 +78,34 @@ def sweep(x: Array, out: Array, shifts: Shifts | None, gains: Sequence[float] | 
     stop = _first_row_mode(x.shape)
     dims, factors = np.array(x.shape, np.intp), np.zeros(x.ndim) if gains is None else np.array(gains, float)
     threads, n_rows = thread_count(n_threads, x.size / 2), math.prod(x.shape[:stop])
-    rows, columns = shifts or (None, None)
+    rows, columns = (None, None) if shifts is None else (shifts.rows, shifts.columns.reshape(1, 1, -1))
+    longest = x.shape.index(max(x.shape[:stop]))
+    if factors[longest] and x.shape[longest] >= LONG_MODE:
+        rows = np.zeros(n_rows, x.dtype) if rows is None else rows
+        columns = _with_means(x, rows, columns, longest, factors[longest], threads)
+        factors[longest] = 0
     _native.sweeps.sweep_rows(
         x.reshape(n_rows, -1), out.reshape(n_rows, -1), rows, columns, dims[stop:], factors[stop:], threads
     )
-    while gains is not None and stop > 0:
-        first = _first_within(x.shape[:stop], COLUMN_CELLS)
+    while (pending := factors[:stop].nonzero()[0]).size:
+        stop = int(pending[-1]) + 1
+        first = max(_first_within(x.shape[:stop], COLUMN_CELLS), int(pending[0]))
         _native.sweeps.sweep_columns(around(out, first, stop), dims[first:stop], factors[first:stop], threads)
         stop = first
+
+
+def _with_means(x: Array, rows: Array, columns: Array | None, mode: int, gain: float, n_threads: int) -> Array:
+    """Column shifts that also add a leading mode's fibre means. To read x for them costs less than to sweep it."""
+    fibres, dim = around(x, mode), x.shape[mode]
+    sums = np.empty((len(fibres), fibres.shape[2]), x.dtype)
+    _native.sweeps.sum_middle(fibres, sums, n_threads)
+    shifts = sums.reshape(len(fibres), -1, x.size // len(rows))
+    if columns is not None:
+        shifts += rows.reshape(len(fibres), dim, -1).sum(1, np.float64)[:, :, None]
+    shifts *= float(gain) / dim
+    if columns is not None:
+        shifts += (1 + float(gain)) * columns
+    return shifts
 
 
 def _first_row_mode(shape: tuple[int, ...]) -> int:

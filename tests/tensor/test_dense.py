@@ -12,11 +12,12 @@ from cmf_core import tensor
 
 pytestmark = pytest.mark.usefixtures("eager_threads")
 
-LONG_MODES = np.random.default_rng(0).random((3, 2100, 5)), np.random.default_rng(1).random((2, 3, 30_001))
+LONG_MODES = [np.random.default_rng(0).random(shape) for shape in [(3, 2100, 5), (2, 3, 50_001), (2, 17, 3, 300)]]
 
 
 @given(tensors(), kinds, threads)
 @example(LONG_MODES[0], "fibre", 2)
+@example(LONG_MODES[2], "fibre", 3)
 @example(LONG_MODES[1], "fibre", 3)
 @example(LONG_MODES[1], "slice", 3)
 def test_centre(vector_path, x, kind, n_threads):
@@ -71,6 +72,8 @@ def test_mode_dot_matches_tensorly_and_pyttb(vector_path, x, n_threads, rng):
 
 @given(tensors(most_cells=20_000), kinds, threads)
 @example(np.random.default_rng(0).random((600, 2, 3)) / 30, "slice", 3)
+@example(LONG_MODES[2] / 100, "slice", 2)
+@example(LONG_MODES[2] / 100, "fibre", 3)
 def test_filters_and_filter_state(vector_path, x, kind, n_threads):
     filters = tensor.covariance_filters(x, kind, n_threads=n_threads)
     for actual, expected in zip(filters, reference.covariance_filters(x.astype(float), kind), strict=True):
