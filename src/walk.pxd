@@ -278,10 +278,10 @@ cdef inline void walk_events(cell* x, const Walk* walk, bint adding) noexcept no
     cdef Py_ssize_t width = plain_width(inner)
     if inner.stride == 0 and walk.bases != NULL:
         walk_points(x, walk, adding)
-    elif width == 1:
-        walk_kind(x, walk, adding, 1)
     elif width == 2:
         walk_kind(x, walk, adding, 2)
+    elif width == 3:
+        walk_kind(x, walk, adding, 3)
     elif width == 4:
         walk_kind(x, walk, adding, 4)
     elif width == 8:

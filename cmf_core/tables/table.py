@@ -174,6 +174,6 @@ def make_frame(columns: Mapping[Name, ArrowArray], library: str) -> TableLike:
         return {name: to_objects_or_numbers(combined(column)) for name, column in columns.items()}
     table = pa.table({str(name): column for name, column in columns.items()})
     if library == "pandas":
-        frame = table.to_pandas(integer_object_nulls=True)
+        frame = table.to_pandas(integer_object_nulls=True, use_threads=False)
         return frame if table.column_names == list(columns) else frame.set_axis(list(columns), axis=1)
     return sys.modules["polars"].from_arrow(table) if library == "polars" else table
