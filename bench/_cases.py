@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from _timing import best_time, fastest, print_row, show_time, verdict
+from threadpoolctl import threadpool_limits
 
 quickly = partial(best_time, seconds=0.3)
 COLUMNS = ("case", "cmf-core", "fastest peer", "ratio", "of the limit", "")
@@ -19,6 +20,7 @@ class Case(NamedTuple):
     flops: float = 0
     reader: Callable[[], object] | None = None  # that only reads the job's input
     target: float = 2  # times the fastest peer's speed
+    n_threads: int | None = None  # for every contestant and the limit
 
 
 def copy_time(n_bytes):
@@ -28,17 +30,22 @@ def copy_time(n_bytes):
 
 
 @cache
-def gemm_rate():
+def gemm_rate(n_threads):
     square = np.random.default_rng(0).random((2048, 2048))
     return 2 * len(square) ** 3 / quickly(lambda: square @ square)
 
 
 def run_case(case):
+    with threadpool_limits(case.n_threads):
+        _run_case(case)
+
+
+def _run_case(case):
     name, theirs = fastest(case.peers, seconds=0.3)
     mine = quickly(case.ours)
     limit = max(
         case.n_bytes and copy_time(case.n_bytes),
-        case.flops and case.flops / gemm_rate(),
+        case.flops and case.flops / gemm_rate(case.n_threads),
         quickly(case.reader) if case.reader else 0,
     )
     ratio = f"{theirs / mine:.1f}x" + ("" if case.target == 2 else f" (aim {case.target:g}x)")

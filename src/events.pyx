@@ -5,37 +5,13 @@ walks a contiguous copy of one plane (all the other modes) at a time, which stay
 positions in the sorted modes visits several planes.
 """
 from cython.parallel cimport prange
-from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memset
+from libc.stdint cimport int32_t
 
+from plan cimport BATCH, Plan, locate, read_plan
 from scratch cimport Scratch, reserve, share
 from simd cimport ceil_div, part_start, prefetch, real
-from walk cimport HOT_BITS, MAX_MODES, HotCell, Mode, Walk, cell, walk_events
-
-cdef enum:
-    BATCH = 512
-
-cdef int32_t ORIGIN = 0
-
-
-cdef struct Plan:
-    Mode placing[MAX_MODES]  # modes that pick a plane; their rows are plain, and on the direct route of length one
-    Mode walked[MAX_MODES]  # the others, padded in front to at least two
-    Py_ssize_t n_placing, n_walked
-    Py_ssize_t size, plane_size
-    Py_ssize_t n_visits  # the planes that each event has cells in
-    double scale
-    const int32_t* codes
-    Py_ssize_t code_stride, n_events
-
-
-cdef struct Sorted:
-    Mode modes[MAX_MODES]  # the walked modes, as laid out in a plane and in `codes`
-    int32_t* codes
-    double* numbers  # each visit's weight or score
-    int32_t* slots  # where each event's first visit went, then each one's second, and so on
-    Py_ssize_t* ends  # of each plane's events
-    Py_ssize_t n_planes
+from sorting cimport Sorted, count_planes, gather_scores, place_events
+from walk cimport HOT_BITS, HotCell, Mode, Walk, cell, walk_events
 
 
 cdef void add_walk(cell* x, const Walk* walk) noexcept nogil:
@@ -47,68 +23,6 @@ cdef void read_walk(const real* x, const Walk* walk) noexcept nogil:
         walk_events[float](<float*>x, walk, False)
     else:
         walk_events[double](<double*>x, walk, False)
-
-
-cdef int read_plan(Plan* plan, list indexes, list walk_order, const int32_t[:, :] codes) except -1:
-    """Describe checked `Rows` for the walk. The plan borrows their buffers."""
-    cdef Mode modes[MAX_MODES]
-    cdef const int32_t[::1] positions
-    cdef const int64_t[::1] starts
-    cdef const double[::1] values
-    cdef Mode* mode
-    cdef Py_ssize_t i
-    plan.size, plan.plane_size, plan.scale, plan.n_placing, plan.n_walked = 1, 1, 1, 0, 0
-    plan.n_visits = 1
-    plan.codes, plan.code_stride, plan.n_events = &codes[0, 0], codes.strides[0] // 4, codes.shape[0]
-    for i in range(len(indexes) - 1, -1, -1):
-        rows, mode = indexes[i], modes + i
-        mode[0] = Mode(NULL, NULL, NULL, rows.width, rows.step, rows.dim, plan.size, i * (codes.strides[1] // 4))
-        if rows.positions is not None:
-            positions = rows.positions
-            mode.positions = &positions[0]
-        if rows.starts is not None:
-            starts = rows.starts
-            mode.starts = &starts[0]
-        if rows.values is not None:
-            values = rows.values
-            mode.values = &values[0]
-        plan.size *= mode.dim
-        plan.scale *= rows.scale
-        if i not in walk_order:
-            plan.placing[plan.n_placing] = mode[0]
-            plan.n_placing += 1
-            plan.n_visits *= mode.width
-    while plan.n_walked + len(walk_order) < 2:
-        plan.walked[plan.n_walked] = Mode(&ORIGIN, NULL, NULL, 1, 0, 1, 0, 0)
-        plan.n_walked += 1
-    for i in walk_order:
-        plan.walked[plan.n_walked] = modes[i]
-        plan.plane_size *= modes[i].dim
-        plan.n_walked += 1
-    return 0
-
-
-cdef void locate(
-    Py_ssize_t* out, const Plan* plan, Py_ssize_t first, Py_ssize_t n, Py_ssize_t visit, bint as_plane,
-) noexcept nogil:
-    """For one of each event's visits, the offset of its plane in the tensor, or that plane's number."""
-    cdef Py_ssize_t i, event, stride, width, n_planes = 1, step = plan.code_stride
-    cdef const int32_t* codes
-    cdef const int32_t* positions
-    memset(out, 0, n * sizeof(Py_ssize_t))
-    for i in range(plan.n_placing):
-        codes, positions = plan.codes + first * step + plan.placing[i].column, plan.placing[i].positions
-        stride = n_planes if as_plane else plan.placing[i].stride
-        n_planes *= plan.placing[i].dim
-        if positions == NULL:
-            for event in range(n):
-                prefetch(codes + (event + BATCH) * step)
-                out[event] += codes[event * step] * stride
-        else:
-            positions, width = positions + visit % plan.placing[i].width, plan.placing[i].step
-            visit //= plan.placing[i].width
-            for event in range(n):
-                out[event] += positions[codes[event * step] * width] * stride
 
 
 cdef inline Walk direct_walk(const Plan* plan, Py_ssize_t first, Py_ssize_t* bases) noexcept nogil:
@@ -183,54 +97,6 @@ def read_direct(
     read_plan(&plan, indexes, walk_order, codes)
     for batch in prange(ceil_div(plan.n_events, BATCH), nogil=True, schedule="guided", num_threads=n_threads):
         read_batch(&x[0], &plan, batch * BATCH, &out[0])
-
-
-cdef void count_planes(const Plan* plan, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t* counts) noexcept nogil:
-    cdef Py_ssize_t planes[BATCH]
-    cdef Py_ssize_t n, event, visit
-    while first < stop:
-        n = min(<Py_ssize_t>BATCH, stop - first)
-        for visit in range(plan.n_visits):
-            locate(planes, plan, first, n, visit, True)
-            for event in range(n):
-                counts[planes[event]] += 1
-        first += n
-
-
-cdef void place_batch(
-    const Plan* plan, Sorted* order, const double* weights, Py_ssize_t first, Py_ssize_t n, Py_ssize_t visit,
-    Py_ssize_t* cursors,
-) noexcept nogil:
-    cdef Py_ssize_t slots[BATCH]
-    cdef Py_ssize_t event, i, plane, step = plan.code_stride, width = plan.n_walked
-    cdef const int32_t* codes
-    cdef int32_t* target
-    locate(slots, plan, first, n, visit, True)
-    for event in range(n):
-        plane = slots[event]
-        slots[event] = cursors[plane]
-        cursors[plane] += 1
-    for i in range(width):
-        codes, target = plan.codes + first * step + plan.walked[i].column, order.codes + i
-        for event in range(n):
-            target[slots[event] * width] = codes[event * step]
-    if weights != NULL:
-        for event in range(n):
-            order.numbers[slots[event]] = weights[first + event]
-    if order.slots != NULL:
-        target = order.slots + visit * plan.n_events + first
-        for event in range(n):
-            target[event] = <int32_t>slots[event]
-
-
-cdef void place_events(
-    const Plan* plan, Sorted* order, const double* weights, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t* cursors,
-) noexcept nogil:
-    cdef Py_ssize_t visit
-    while first < stop:
-        for visit in range(plan.n_visits):
-            place_batch(plan, order, weights, first, min(<Py_ssize_t>BATCH, stop - first), visit, cursors)
-        first += BATCH
 
 
 cdef bytearray sort_events(const Plan* plan, Sorted* order, const double* weights, int n_threads):
@@ -364,16 +230,6 @@ cdef void read_sorted(
         walk.scale, walk.scores = plan.scale, order.numbers + first
         read_walk(plane, &walk)
         first = end
-
-
-cdef void gather_scores(real* out, const Plan* plan, const Sorted* order, Py_ssize_t first) noexcept nogil:
-    cdef Py_ssize_t event, visit
-    cdef double score
-    for event in range(first, min(first + BATCH, plan.n_events)):
-        score = order.numbers[order.slots[event]]
-        for visit in range(1, plan.n_visits):
-            score += order.numbers[order.slots[visit * plan.n_events + event]]
-        out[event] = <real>score
 
 
 def read_by_plane(

@@ -1,29 +1,21 @@
-"""A table that numbers byte strings in order of arrival, and the stable hash that gives a label its random row."""
+"""A table that numbers byte strings in order of arrival."""
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, qsort, realloc
 from libc.string cimport memcmp, memcpy, memset
 
+from hashes cimport stable_hash
+from keys cimport (
+    FIXED, OFFSETS_32, OFFSETS_64, SHORT, VIEWS, Key, Layout, Source, integer_at, is_present, key_at, make_key,
+)
 from scratch cimport Scratch, reserve
 from simd cimport prefetch
 
 cdef enum:
     BATCH = 64
-    SHORT = 16
     MEMO = 1 << 22
     ABSENT = -1
     FULL = -2
-
-cdef enum Layout:
-    FIXED, OFFSETS_32, OFFSETS_64, VIEWS
-
-cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15ULL
-
-
-cdef struct Key:
-    const uint8_t* data  # NULL for the missing label
-    Py_ssize_t length
-    uint64_t digest, tail  # with the length, these settle a key of up to SHORT bytes
 
 
 cdef struct Slot:
@@ -33,68 +25,9 @@ cdef struct Slot:
     int32_t taken  # the key's number plus one, or 0 in a free slot
 
 
-cdef struct Source:
-    Layout layout
-    const uint8_t* validity
-    const uint8_t* entries
-    const uint8_t** data
-    Py_ssize_t first, width
-
-
-cdef inline uint64_t mix(uint64_t z) noexcept nogil:
-    """The finaliser of SplitMix64."""
-    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
-    z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL
-    return z ^ (z >> 31)
-
-
-cdef inline Key make_key(const uint8_t* data, Py_ssize_t length) noexcept nogil:
-    cdef uint64_t digest = 0, tail = 0, word
-    cdef uint32_t low, high
-    cdef Py_ssize_t i
-    if length >= 8:
-        memcpy(&tail, data + length - 8, 8)
-        digest = tail
-        for i in range((length - 1) // 8):
-            memcpy(&word, data + 8 * i, 8)
-            digest = mix(digest) ^ word
-    elif length >= 4:
-        memcpy(&low, data, 4)
-        memcpy(&high, data + length - 4, 4)
-        digest = <uint64_t>high << 32 | low
-    elif length > 0:
-        digest = data[0] | data[length // 2] << 8 | data[length - 1] << 16
-    # Both steps can be undone, so the digest still settles a short key; and its top bits now pick a slot.
-    digest *= GOLDEN
-    return Key(data, length, (digest ^ (digest >> 32)) * GOLDEN, tail)
-
-
-cdef inline bint is_present(const Source* source, Py_ssize_t row) noexcept nogil:
-    return source.validity == NULL or source.validity[row >> 3] >> (row & 7) & 1
-
-
-cdef inline Key key_at(const Source* source, Py_ssize_t row) noexcept nogil:
-    cdef const int32_t* narrow
-    cdef const int64_t* wide
-    row += source.first
-    if not is_present(source, row):
-        return Key(NULL, source.width, 0, 0)
-    if source.layout == FIXED:
-        return make_key(source.entries + row * source.width, source.width)
-    if source.layout == OFFSETS_64:
-        wide = <const int64_t*>source.entries + row
-        return make_key(source.data[0] + wide[0], wide[1] - wide[0])
-    if source.layout == OFFSETS_32:
-        narrow = <const int32_t*>source.entries + row
-        return make_key(source.data[0] + narrow[0], narrow[1] - narrow[0])
-    # An Arrow view: a length, then up to 12 bytes in place, or a prefix, a buffer and an offset.
-    narrow = <const int32_t*>source.entries + 4 * row
-    return make_key(<const uint8_t*>(narrow + 1) if narrow[0] <= 12 else source.data[narrow[2]] + narrow[3], narrow[0])
-
-
 cdef const uint8_t* address_of(buffer) except NULL:
     cdef size_t address = 0 if buffer is None else buffer.address
-    return <const uint8_t*>address if address else <const uint8_t*>&GOLDEN  # an empty buffer is never read
+    return <const uint8_t*>address if address else <const uint8_t*>""  # an empty buffer is never read
 
 
 cdef int compare_numbers(const void* a, const void* b) noexcept nogil:
@@ -223,12 +156,6 @@ cdef inline bint number_rows(
     return True
 
 
-cdef inline uint64_t integer_at(const Source* source, Py_ssize_t row, int width) noexcept nogil:
-    cdef uint64_t value = 0
-    memcpy(&value, source.entries + (source.first + row) * width, width)
-    return value
-
-
 cdef inline Py_ssize_t number_small(
     LabelTable table, const Source* shared, int32_t* out, Py_ssize_t n, bint adding, int32_t* memo, size_t size,
     int width,
@@ -327,6 +254,23 @@ def number_sets(LabelTable table not None, const int64_t[::1] starts, int32_t[::
         raise MemoryError("no room for more labels")
 
 
+cdef void* duplicate(void* old, const void* source, size_t n_bytes) except NULL:
+    cdef void* target = realloc(old, n_bytes)
+    if target == NULL:
+        raise MemoryError("no room for more labels")
+    return memcpy(target, source, n_bytes)
+
+
+def copy(LabelTable table not None):
+    cdef LabelTable twin = LabelTable()
+    twin.slots = <Slot*>duplicate(twin.slots, table.slots, 2 * table.capacity * sizeof(Slot))
+    twin.offsets = <int64_t*>duplicate(twin.offsets, table.offsets, (table.capacity + 1) * sizeof(int64_t))
+    twin.arena = <uint8_t*>duplicate(twin.arena, table.arena, table.arena_capacity)
+    twin.shift, twin.capacity, twin.arena_capacity = table.shift, table.capacity, table.arena_capacity
+    twin.size, twin.missing = table.size, table.missing
+    return twin
+
+
 def find(LabelTable table not None, bytes text):
     """The number of one key (None is the missing label), or -1."""
     return table.missing if text is None else number_of(table, make_key(text, len(text)), False)
@@ -340,15 +284,6 @@ def export(LabelTable table not None):
     )
 
 
-cdef inline uint64_t stable_hash(const uint8_t* data, Py_ssize_t length) noexcept nogil:
-    """64-bit FNV-1a. Stored models depend on it."""
-    cdef uint64_t state = 0xCBF29CE484222325ULL
-    cdef Py_ssize_t i
-    for i in range(length):
-        state = (state ^ data[i]) * 0x100000001B3ULL
-    return state
-
-
 def hash_labels(LabelTable table not None, Py_ssize_t first, uint64_t[::1] out):
     """The stable hashes of the keys from number `first` on. The missing label is the byte 0xFF, which no text holds."""
     cdef Py_ssize_t i
@@ -360,25 +295,3 @@ def hash_labels(LabelTable table not None, Py_ssize_t first, uint64_t[::1] out):
             out[i - first] = stable_hash(&not_text, 1)
         else:
             out[i - first] = stable_hash(table.arena + table.offsets[i], table.offsets[i + 1] - table.offsets[i])
-
-
-def draw_positions(const uint64_t[::1] hashes, uint64_t seed, bytes name, uint64_t dim, int32_t[:, ::1] out):
-    """Sorted distinct positions below dim for each hash, by Floyd's sampling. Stored models depend on them."""
-    cdef uint64_t salt = mix(mix(seed + GOLDEN) ^ stable_hash(name, len(name))), state, top
-    cdef Py_ssize_t row, i, j, at, nnz = out.shape[1]
-    cdef int32_t drawn
-    with nogil:
-        for row in range(hashes.shape[0]):
-            state = mix(hashes[row] ^ salt)
-            for i in range(nnz):
-                state += GOLDEN
-                top = dim - nnz + i
-                drawn = <int32_t>((mix(state) >> 32) * (top + 1) >> 32)
-                at = 0
-                for j in range(i):
-                    at += out[row, j] < drawn
-                if at < i and out[row, at] == drawn:
-                    drawn, at = <int32_t>top, i
-                for j in range(i, at, -1):
-                    out[row, j] = out[row, j - 1]
-                out[row, at] = drawn

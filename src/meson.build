@@ -5,7 +5,7 @@ libm = cc.find_library('m', required: false)
 
 # A top-level package of its own, so that a checkout's cmf_core/ finds the installed kernels too.
 package = '_cmf_kernels'
-portable_modules = ['runtime', 'eigen', 'labels', 'objects', 'checks']
+portable_modules = ['runtime', 'eigen', 'labels', 'draws', 'objects', 'checks']
 vector_modules = ['events', 'sweeps', 'products', 'topk', 'pairs', 'terms', 'boosting', 'ranking']
 
 # MSVC has no vector types, so it gets one scalar path. clang-cl has them.

@@ -2,6 +2,7 @@
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
+from hashes cimport golden
 from simd cimport prefetch
 
 ctypedef fused cell:
@@ -82,7 +83,7 @@ cdef inline void add_to(cell* x, Py_ssize_t offset, double amount, HotCell* hot)
         x[offset] += <float>amount
     else:
         # A float32 cell this large would round small additions away, so they wait in a table of doubles.
-        hot += <uint64_t>offset * 0x9E3779B97F4A7C15ULL >> (64 - HOT_BITS)
+        hot += <uint64_t>offset * golden() >> (64 - HOT_BITS)
         if hot.offset != offset:
             if hot.pending != 0:
                 x[hot.offset] += <float>hot.pending

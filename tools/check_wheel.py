@@ -4,6 +4,7 @@ import platform
 import subprocess
 import sys
 from importlib.metadata import distribution
+from pathlib import Path
 
 from cmf_core import _native
 
@@ -11,11 +12,13 @@ wheel = distribution("cmf-core")
 files = [file.as_posix() for file in wheel.files if file.hash]  # the installer's own byte code has no hash
 kernels = {file.split("/")[1].split(".")[0] for file in files if file.startswith("_cmf_kernels/")}
 paths = ["baseline", "avx2", "avx512"] if platform.machine().lower() in ("x86_64", "amd64") else ["baseline"]
-stubs = [f"cmf_core/_native/{name}.pyi" for name in _native._PORTABLE + _native._VECTORISED]
+modules = [source.stem for source in (Path(__file__).parents[1] / "src").glob("*.pyx")]
+stubs = [f"cmf_core/_native/{name}.pyi" for name in modules]
 runtime = "libgomp" if sys.platform == "linux" else "libomp"
 
 assert "Tag: cp311-abi3-" in wheel.read_text("WHEEL"), wheel.read_text("WHEEL")
-assert kernels >= {*_native._PORTABLE, *(f"{name}_{path}" for name in _native._VECTORISED for path in paths)}, kernels
+assert modules, "run this from a checkout"
+assert all(name in kernels or kernels >= {f"{name}_{path}" for path in paths} for name in modules), kernels
 assert {"cmf_core/py.typed", *stubs} <= set(files), "py.typed or a stub is missing"
 assert not [file for file in files if "_cache" in file.rpartition("/")[0] or "__pycache__" in file], "stray caches"
 assert _native.runtime.openmp_version(), "built without OpenMP"

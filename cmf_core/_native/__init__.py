@@ -8,12 +8,10 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-_PORTABLE = ("runtime", "eigen", "labels", "objects", "checks")
-_VECTORISED = ("events", "sweeps", "products", "topk", "pairs", "terms", "boosting", "ranking")
-
 if TYPE_CHECKING:
     from . import boosting as boosting
     from . import checks as checks
+    from . import draws as draws
     from . import eigen as eigen
     from . import events as events
     from . import labels as labels
@@ -28,14 +26,19 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        if name not in _PORTABLE + _VECTORISED:
-            raise AttributeError(name)
-        suffix = f"_{current_path()}" if name in _VECTORISED else ""
-        globals()[name] = _load(name + suffix)
-        return globals()[name]
+        for module in (f"{name}_{current_path()}", name):
+            if _is_built(module):
+                _loaded.append(name)
+                return globals().setdefault(name, _load(module))
+        raise AttributeError(name)
 
 
 _path: str | None = None
+_loaded: list[str] = []
+
+
+def _is_built(module: str) -> bool:
+    return find_spec(f"_cmf_kernels.{module}") is not None
 
 
 def _load(module: str) -> Any:
@@ -54,7 +57,7 @@ def _load(module: str) -> Any:
 def available_paths() -> list[str]:
     """The vector paths that were built and that this CPU runs, slowest first."""
     on_cpu = _load("runtime").cpu_paths()
-    return [path for path in on_cpu if find_spec(f"_cmf_kernels.events_{path}")]
+    return [path for path in on_cpu if _is_built(f"events_{path}")]
 
 
 def use_path(path: str) -> str:
@@ -62,8 +65,8 @@ def use_path(path: str) -> str:
     if path not in available_paths():
         raise ValueError(f"CMF_CORE_SIMD must be one of {', '.join(available_paths())} here, not {path!r}")
     _path = path
-    for name in _VECTORISED:
-        globals().pop(name, None)
+    while _loaded:
+        globals().pop(_loaded.pop(), None)
     return path
 
 

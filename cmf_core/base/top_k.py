@@ -83,7 +83,7 @@ def top_k(
         banned = [Sparse.of(pattern, dtype)._replace(values=np.full(pattern.nnz, -np.inf, dtype))]
     depth = min(max(candidates.shortlist, 8 * k), candidates.size) if candidates.shortlist else k
     row_work = candidates.size * (candidates.width + 16) + depth * (RESCORE_WORK if candidates.shortlist else 64)
-    step = int(np.clip(ROUND_WORK / row_work, 96, MOST_ROWS))
+    step = min(max(int(ROUND_WORK / row_work), 96), MOST_ROWS)
     for start in range(0, n_rows, step):
         stop = min(start + step, n_rows)
         block = blocks(start, stop)

@@ -1,5 +1,7 @@
 """One mode of the state: its labels' total weights, and the rows that place them."""
 
+import copy
+
 import numpy as np
 
 from cmf_core._growing import with_room
@@ -33,6 +35,12 @@ class Axis:
         self._weights = with_room(self._weights, len(self.vocabulary))
         self._weights[ids] += weights
 
+    def copy(self, vocabulary: Vocabulary) -> "Axis":
+        """For a copy of the vocabulary."""
+        twin = copy.copy(self)
+        twin.vocabulary, twin._weights, twin._positions = vocabulary, self._weights.copy(), self._positions.copy()
+        return twin
+
     def random_positions(self) -> Array:
         """(n_labels, nnz), drawn once for each label."""
         size = len(self.vocabulary)
@@ -47,7 +55,7 @@ class Axis:
 
     def rows(self, ids: Array | None = None, room: int | None = None) -> Rows:
         """The index rows of some labels, or of all, in a mode that has `room` positions."""
-        ids = np.arange(len(self.vocabulary)) if ids is None else ids
         if self.is_exact:
-            return uniform_rows(ids[:, None], room or self.dim, 1.0)
-        return uniform_rows(self.random_positions().take(ids, axis=0), self.limit, 1 / self.nnz)
+            return uniform_rows((np.arange(self.dim) if ids is None else ids)[:, None], room or self.dim, 1.0)
+        positions = self.random_positions()
+        return uniform_rows(positions.copy() if ids is None else positions.take(ids, 0), self.limit, 1 / self.nnz)

@@ -61,7 +61,8 @@ class FittedCMF(Fitted):
     def reduced(self, ranks: dict[int, int], n_threads: int | None) -> "FittedCMF":
         with self.lock:
             tensor = np.ascontiguousarray(self.scorer(n_threads).tensor)
-            small = FittedCMF(self.encoder.copy(), self.settings, [axis.weights.copy() for axis in self.axes])
+            small = FittedCMF(self.encoder.copy(), self.settings)
+            small.axes = list(map(Axis.copy, self.axes, small.encoder.vocabularies))
             small.n_events = self.n_events
         core, factors = reduce_modes(tensor, {i: min(rank, tensor.shape[i]) for i, rank in ranks.items()}, n_threads)
         factors = {i: self.factors[i] @ factor if i in self.factors else factor for i, factor in factors.items()}

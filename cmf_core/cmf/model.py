@@ -163,10 +163,8 @@ class CMF(Model[FittedCMF]):
     def query_rows(self, events: TableLike) -> tuple[Array, list[SparseArray]]:
         """Codes and square-rooted rows for `tensor.query`, which also cover unknown labels and several in a cell."""
         fitted = self._fitted
-        columns, scorer = (
-            fitted.encoder.read(fitted.encoder.match(events), self.n_threads),
-            fitted.scorer(self.n_threads),
-        )
+        columns = fitted.encoder.read(fitted.encoder.match(events), self.n_threads)
+        scorer = fitted.scorer(self.n_threads)
         rows = [scorer.modes[i].plain_matrix(cells, fitted.encoder.find(i, cells)) for i, cells in columns.items()]
         return stack_codes([cells.codes for cells in columns.values()]), rows
 

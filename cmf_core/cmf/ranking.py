@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from cmf_core._memory import require_memory
-from cmf_core._types import SparseArray
+from cmf_core._types import Array, SparseArray
 from cmf_core.base.recommend import Ranking
 from cmf_core.base.top_k import Block, Blocks, Candidates
 from cmf_core.cmf.scorer import Scorer
@@ -62,8 +62,13 @@ def rank_with(
 
 def _event_rows(rows: list[SparseArray], columns: list[Cells], start: int, stop: int) -> SparseArray:
     """For some events, the Kronecker product of their modes' rows."""
-    parts = [matrix[cells.codes[start:stop]] for matrix, cells in zip(rows, columns, strict=True)]
+    parts = [_take(matrix, cells.codes[start:stop]) for matrix, cells in zip(rows, columns, strict=True)]
     return reduce(_kronecker, parts) if parts else sp.csr_array(np.ones((stop - start, 1)))
+
+
+def _take(matrix: SparseArray, codes: Array) -> SparseArray:
+    """Contexts are mostly distinct, and SciPy's indexing is slow to start."""
+    return matrix if np.array_equal(codes, np.arange(matrix.shape[0])) else matrix[codes]
 
 
 def _kronecker(left: SparseArray, right: SparseArray) -> SparseArray:

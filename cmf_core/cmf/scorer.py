@@ -29,7 +29,7 @@ class QueryRows:
         self._roots = np.full(index.width, self.root)
         shares = np.repeat(axis.weights / axis.weights.sum(), index.width)
         self.unknown = self.root * count_codes(index.positions, self.dim, shares)
-        self.positions = np.append(index.positions, [self.dim] * index.width).astype(np.int32).reshape(-1, index.width)
+        self.positions = np.append(index.positions, np.full(index.width, self.dim, np.int32)).reshape(-1, index.width)
         self._every = uniform_rows(
             self.positions[: self.n_labels + self.has_spare], self.dim + self.has_spare, self.root
         )

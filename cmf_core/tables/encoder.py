@@ -132,10 +132,7 @@ class Encoder:
         return Encoder(dict(self.roles), list(self.modes), [Vocabulary() for _ in self.modes])
 
     def copy(self) -> "Encoder":
-        twin = self.blank()
-        for vocabulary, original in zip(twin.vocabularies, self.vocabularies, strict=True):
-            vocabulary.extend(original)
-        return twin
+        return Encoder(dict(self.roles), list(self.modes), [vocabulary.copy() for vocabulary in self.vocabularies])
 
     def to_document(self) -> Document:
         modes = zip(self.modes, self.vocabularies, strict=True)

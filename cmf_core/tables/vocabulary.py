@@ -55,10 +55,12 @@ class Vocabulary:
         texts = self.texts()
         return Cells(np.arange(len(texts), dtype=np.int32), texts, self.kind)
 
-    def extend(self, other: "Vocabulary") -> Array:
-        """The ids here of all the other's labels."""
-        self.had_lists |= other.had_lists
-        return self.add(other.as_cells())
+    def copy(self) -> "Vocabulary":
+        twin = Vocabulary()
+        with self._lock:
+            twin._numbering.table = _native.labels.copy(self._numbering.table)
+        twin.kind, twin.had_lists = self.kind, self.had_lists
+        return twin
 
     def hashes(self, first: int = 0) -> Array:
         """The stable hashes of the labels from id `first` on."""

@@ -26,5 +26,5 @@ def random_index(n_labels: int, dim: int, nnz: int = 4, seed: int = 0) -> Sparse
 
 def draw_positions(hashes: Array, seed: int, name: str, dim: int, nnz: int) -> Array:
     positions = np.empty((len(hashes), nnz), np.int32)
-    _native.labels.draw_positions(hashes, seed, name.encode(), dim, positions)
+    _native.draws.draw_positions(hashes, seed, name.encode(), dim, positions)
     return positions

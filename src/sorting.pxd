@@ -1,0 +1,73 @@
+# One thread's part in a counting sort of events by plane, and in bringing their scores back into order.
+from libc.stdint cimport int32_t
+
+from plan cimport BATCH, Plan, locate
+from simd cimport real
+from walk cimport MAX_MODES, Mode
+
+
+cdef struct Sorted:
+    Mode modes[MAX_MODES]  # the walked modes, as laid out in a plane and in `codes`
+    int32_t* codes
+    double* numbers  # each visit's weight or score
+    int32_t* slots  # where each event's first visit went, then each one's second, and so on
+    Py_ssize_t* ends  # of each plane's events
+    Py_ssize_t n_planes
+
+
+cdef inline void count_planes(const Plan* plan, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t* counts) noexcept nogil:
+    cdef Py_ssize_t planes[BATCH]
+    cdef Py_ssize_t n, event, visit
+    while first < stop:
+        n = min(<Py_ssize_t>BATCH, stop - first)
+        for visit in range(plan.n_visits):
+            locate(planes, plan, first, n, visit, True)
+            for event in range(n):
+                counts[planes[event]] += 1
+        first += n
+
+
+cdef inline void place_batch(
+    const Plan* plan, Sorted* order, const double* weights, Py_ssize_t first, Py_ssize_t n, Py_ssize_t visit,
+    Py_ssize_t* cursors,
+) noexcept nogil:
+    cdef Py_ssize_t slots[BATCH]
+    cdef Py_ssize_t event, i, plane, step = plan.code_stride, width = plan.n_walked
+    cdef const int32_t* codes
+    cdef int32_t* target
+    locate(slots, plan, first, n, visit, True)
+    for event in range(n):
+        plane = slots[event]
+        slots[event] = cursors[plane]
+        cursors[plane] += 1
+    for i in range(width):
+        codes, target = plan.codes + first * step + plan.walked[i].column, order.codes + i
+        for event in range(n):
+            target[slots[event] * width] = codes[event * step]
+    if weights != NULL:
+        for event in range(n):
+            order.numbers[slots[event]] = weights[first + event]
+    if order.slots != NULL:
+        target = order.slots + visit * plan.n_events + first
+        for event in range(n):
+            target[event] = <int32_t>slots[event]
+
+
+cdef inline void place_events(
+    const Plan* plan, Sorted* order, const double* weights, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t* cursors,
+) noexcept nogil:
+    cdef Py_ssize_t visit
+    while first < stop:
+        for visit in range(plan.n_visits):
+            place_batch(plan, order, weights, first, min(<Py_ssize_t>BATCH, stop - first), visit, cursors)
+        first += BATCH
+
+
+cdef inline void gather_scores(real* out, const Plan* plan, const Sorted* order, Py_ssize_t first) noexcept nogil:
+    cdef Py_ssize_t event, visit
+    cdef double score
+    for event in range(first, min(first + BATCH, plan.n_events)):
+        score = order.numbers[order.slots[event]]
+        for visit in range(1, plan.n_visits):
+            score += order.numbers[order.slots[visit * plan.n_events + event]]
+        out[event] = <real>score
