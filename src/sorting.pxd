@@ -2,7 +2,7 @@
 from libc.stdint cimport int32_t
 
 from plan cimport BATCH, Plan, locate
-from simd cimport real
+from simd cimport prefetch, real
 from walk cimport MAX_MODES, Mode
 
 
@@ -32,18 +32,20 @@ cdef inline void place_batch(
     Py_ssize_t* cursors,
 ) noexcept nogil:
     cdef Py_ssize_t slots[BATCH]
-    cdef Py_ssize_t event, i, plane, step = plan.code_stride, width = plan.n_walked
-    cdef const int32_t* codes
-    cdef int32_t* target
+    cdef Py_ssize_t event, i, slot, step = plan.code_stride, width = plan.n_walked
+    cdef const int32_t* codes = plan.codes + first * step
+    cdef const int32_t* outer = codes + plan.walked[0].column
+    cdef const int32_t* inner = codes + plan.walked[width - 1].column
+    cdef int32_t* target = order.codes
     locate(slots, plan, first, n, visit, True)
     for event in range(n):
-        plane = slots[event]
-        slots[event] = cursors[plane]
-        cursors[plane] += 1
-    for i in range(width):
-        codes, target = plan.codes + first * step + plan.walked[i].column, order.codes + i
+        slot = cursors[slots[event]]
+        cursors[slots[event]], slots[event] = slot + 1, slot
+        prefetch(target + slot * width + 32)
+        target[slot * width], target[slot * width + width - 1] = outer[event * step], inner[event * step]
+    for i in range(1, width - 1):
         for event in range(n):
-            target[slots[event] * width] = codes[event * step]
+            target[slots[event] * width + i] = codes[event * step + plan.walked[i].column]
     if weights != NULL:
         for event in range(n):
             order.numbers[slots[event]] = weights[first + event]

@@ -1,5 +1,5 @@
 # The one matrix-product kernel: a register tile, and the packing that feeds it from any strides.
-from simd cimport TILE_VECTORS, clear, doubles, floats, lanes, real, vector
+from simd cimport TILE_VECTORS, clear, doubles, floats, lanes, prefetch, real, vector
 
 cdef enum:
     TILE_ROWS = 6
@@ -41,6 +41,7 @@ cdef inline void pack_panel(
             offsets[j] = lane_offsets[min(j, n_lanes - 1)]
         for k in range(depth):
             source = x + depth_offsets[k]
+            prefetch(source + lane_offsets[min(width + k % width, n_lanes - 1)])  # the next panel, a line at a time
             for j in range(width):
                 panel[k * width + j] = source[offsets[j]]
 
