@@ -7,10 +7,12 @@ positions in the sorted modes visits several planes.
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t
 
+from contraction cimport contract_events, contraction_cells
 from plan cimport BATCH, Plan, locate, read_plan
 from scratch cimport Scratch, reserve, share
 from simd cimport ceil_div, part_start, prefetch, real
 from sorting cimport Sorted, count_planes, gather_scores, place_events
+from tile cimport panel_width
 from walk cimport HOT_BITS, HotCell, Mode, Walk, cell, walk_events
 
 
@@ -214,7 +216,7 @@ def add_by_plane(
 
 
 cdef void read_sorted(
-    const real* x, real* plane, const Plan* plan, const Sorted* order, Py_ssize_t first, Py_ssize_t stop,
+    const real* x, real* plane, const Plan* plan, const Sorted* order, Py_ssize_t first, Py_ssize_t stop, real* work,
 ) noexcept nogil:
     cdef Py_ssize_t number, end
     cdef Walk walk
@@ -228,7 +230,10 @@ cdef void read_sorted(
             exchange_plane[double, double](<double*>x, plane, plan, number, False)
         walk = plane_walk(plan, order, first, end)
         walk.scale, walk.scores = plan.scale, order.numbers + first
-        read_walk(plane, &walk)
+        if work != NULL:
+            contract_events(plane, &walk, work)
+        else:
+            read_walk(plane, &walk)
         first = end
 
 
@@ -244,10 +249,13 @@ def read_by_plane(
     order.codes, order.numbers, order.slots = &sorted_codes[0], &numbers[0], &slots[0]
     read_plan(&plan, indexes, walk_order, codes)
     n = plan.n_events * plan.n_visits
-    _owner = sort_events(&plan, &order, NULL, n_threads)
+    cdef Scratch work
+    cdef Py_ssize_t n_cells = contraction_cells(plan.walked, plan.n_walked, panel_width(&x[0]))
+    _owners = sort_events(&plan, &order, NULL, n_threads), reserve(&work, n_threads, n_cells * sizeof(real))
     for part in prange(n_threads, nogil=True, schedule="static", num_threads=n_threads):
         read_sorted(
             &x[0], &planes[part, 0], &plan, &order, part_start(n, part, n_threads), part_start(n, part + 1, n_threads),
+            <real*>share(&work, part) if n_cells else <real*>NULL,
         )
     for batch in prange(ceil_div(plan.n_events, BATCH), nogil=True, schedule="static", num_threads=n_threads):
         gather_scores(&out[0], &plan, &order, batch * BATCH)

@@ -1,6 +1,5 @@
 """The loops over columns of Python objects. Arrow's own are slower, import pandas, and cannot take mixed types."""
 from cpython.bytes cimport PyBytes_AsString, PyBytes_FromStringAndSize
-from cpython.tuple cimport PyTuple_GetItem, PyTuple_Size
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
@@ -13,7 +12,7 @@ ctypedef fused number:
 
 
 cdef inline bint is_missing(value):
-    return value is None or (type(value) is float and <double>value != <double>value)
+    return value is None or (isinstance(value, float) and <double>value != <double>value)
 
 
 def common_type(list values, uint8_t[::1] valid):
@@ -84,14 +83,16 @@ def holds_any(list values, tuple kinds):
     return False
 
 
-def flatten_cells(list values, tuple containers, int64_t[::1] starts):
+def flatten_cells(list values, tuple containers, type array, int64_t[::1] starts):
     """The members of every cell in one list; a cell that is no container is its own only member."""
     cdef list members = []
     cdef Py_ssize_t row
     starts[0] = 0
     for row in range(len(values)):
         value = values[row]
-        if isinstance(value, containers):
+        if type(value) is array and value.ndim == 1 and value.dtype.kind in "iuUO":
+            members.extend(value.tolist())  # far quicker than to make NumPy's scalars
+        elif isinstance(value, containers):
             members.extend(value)
         else:
             members.append(value)
@@ -99,16 +100,16 @@ def flatten_cells(list values, tuple containers, int64_t[::1] starts):
     return members
 
 
-def as_tuples(list rows, Py_ssize_t width):
-    """Make each row a tuple, in place. Raises ValueError with the number of the first row of another width."""
+def check_rows(list rows, Py_ssize_t width):
+    """Make each row a tuple or a list, in place. Raises ValueError at the first row of another width."""
     cdef Py_ssize_t row
     for row in range(len(rows)):
         values = rows[row]
-        if not isinstance(values, (tuple, str, bytes, dict)) and hasattr(values, "__len__"):
+        if not isinstance(values, (tuple, list, str, bytes, dict)) and hasattr(values, "__len__"):
             values = rows[row] = tuple(values)
-        if not isinstance(values, tuple) or PyTuple_Size(values) != width:
+        if not isinstance(values, (tuple, list)) or len(values) != width:
             raise ValueError(f"row {row} is not a tuple of {width} values, as row 0 is")
 
 
-def field(list rows, Py_ssize_t position):
-    return [<object>PyTuple_GetItem(values, position) for values in rows]
+def field(list rows, key):
+    return [values[key] for values in rows]

@@ -260,6 +260,10 @@ cdef inline Py_ssize_t plain_width(const Mode* mode) noexcept nogil:
     return mode.width if mode.starts == NULL and mode.values == NULL else 0
 
 
+cdef inline bint is_dense(const Mode* mode) noexcept nogil:
+    return mode.step == 0 and mode.values != NULL and mode.starts == NULL
+
+
 cdef inline void walk_kind(cell* x, const Walk* walk, bint adding, int kind) noexcept nogil:
     cdef bint square = 0 < kind <= 4 and plain_width(walk.modes + walk.n_modes - 2) == kind
     if walk.n_modes > 2:
@@ -287,7 +291,7 @@ cdef inline void walk_events(cell* x, const Walk* walk, bint adding) noexcept no
         walk_kind(x, walk, adding, 4)
     elif width == 8:
         walk_kind(x, walk, adding, 8)
-    elif inner.step == 0 and inner.values != NULL and inner.starts == NULL and inner.stride == 1:
+    elif is_dense(inner) and inner.stride == 1:
         walk_kind(x, walk, adding, DENSE_ROW)
     else:
         walk_kind(x, walk, adding, ANY_ROW)

@@ -67,3 +67,16 @@ def dictionary_of(indices: ArrowArray, values: ArrowArray) -> ArrowArray:
     if pa.types.is_dictionary(values.type) or pa.types.is_nested(values.type):
         return values.take(indices)
     return pa.DictionaryArray.from_arrays(indices, values, safe=False)
+
+
+def without_views(column: ArrowArray) -> ArrowArray:
+    """Arrow cannot take rows from the string views that Polars gives."""
+    kind = column.type
+    if kind in (pa.string_view(), pa.binary_view()):
+        return column.cast(pa.large_string())
+    if getattr(kind, "value_type", None) == pa.string_view():
+        encoded = pa.types.is_dictionary(kind)
+        return column.cast(
+            pa.dictionary(kind.index_type, pa.large_string()) if encoded else pa.large_list(pa.large_string())
+        )
+    return column

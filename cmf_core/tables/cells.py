@@ -9,8 +9,8 @@ import scipy.sparse as sp
 
 from cmf_core import _native
 from cmf_core._types import Array, ArrowArray, SparseArray
-from cmf_core.tables.arrays import chunks_of, is_valid, to_arrow, to_numpy
-from cmf_core.tables.numbering import Numbering, is_text, renumber
+from cmf_core.tables.arrays import chunks_of, is_valid, to_arrow, to_numpy, without_views
+from cmf_core.tables.numbering import Numbering, renumber
 from cmf_core.tables.text import TEXT, canonical_texts
 
 
@@ -81,8 +81,7 @@ def _read_scalars(chunks: list[ArrowArray], kind: pa.DataType) -> Cells:
 def _dictionary_part(chunk: ArrowArray) -> tuple[Array, ArrowArray]:
     used = Numbering(chunk.indices.type)
     codes = used.number([chunk.indices])
-    dictionary = chunk.dictionary.cast(TEXT) if is_text(chunk.dictionary.type) else chunk.dictionary
-    return codes, canonical_texts(dictionary.take(used.values()))
+    return codes, canonical_texts(without_views(chunk.dictionary).take(used.values()))
 
 
 def _merge(parts: list[tuple[Array, ArrowArray]], kind: str) -> Cells:

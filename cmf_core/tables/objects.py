@@ -18,20 +18,21 @@ from cmf_core.tables.text import LARGEST_EXACT, TEXT, canonical_texts, simple_te
 
 CONTAINERS = (list, tuple, set, frozenset, np.ndarray)
 PIECE = 4096  # objects that stay in cache for the few passes over them
+_PLAIN_TYPES: dict[Any, type] = {np.str_: str, np.float64: float, **{np.dtype(code).type: int for code in "bBhHiIlLqQ"}}
 _SCALARS = (str, bytes, int, float, np.generic, decimal.Decimal, datetime.date, datetime.time, datetime.timedelta)
 
 
 class Field:
-    """One column of a list of tuples, read when it is needed."""
+    """One column of a list of tuples, lists or dicts, read when it is needed."""
 
-    def __init__(self, rows: list[tuple[Any, ...]], position: int) -> None:
-        self._rows, self._position = rows, position
+    def __init__(self, rows: list[Any], key: Any) -> None:
+        self._rows, self._key = rows, key
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def __getitem__(self, rows: slice) -> list[Any]:
-        return _native.objects.field(self._rows[rows], self._position)
+        return _native.objects.field(self._rows[rows], self._key)
 
 
 def from_objects(column: list[Any] | Array | Field) -> ArrowArray:
@@ -42,7 +43,7 @@ def from_objects(column: list[Any] | Array | Field) -> ArrowArray:
     if not _native.objects.holds_any(values, CONTAINERS):
         return _from_scalars(values)
     starts = np.empty(len(values) + 1, np.int64)
-    members = _native.objects.flatten_cells(values, CONTAINERS, starts)
+    members = _native.objects.flatten_cells(values, CONTAINERS, np.ndarray, starts)
     if _native.objects.holds_any(members, CONTAINERS):
         raise TypeError("a cell may hold several labels, but not lists of lists")
     return pa.LargeListArray.from_arrays(to_arrow(starts), from_objects(members))
@@ -59,6 +60,7 @@ def _from_one_type(column: list[Any] | Array | Field) -> ArrowArray | None:
         values = _as_list(column[start : start + PIECE])
         valid = np.empty(len(values), np.uint8)
         found = _native.objects.common_type(values, valid)
+        found = _PLAIN_TYPES.get(found, found)
         if (kind := kind or found) not in (str, int, float) or found not in (kind, None):
             return None
         try:

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from cmf_core import _native
 from cmf_core._types import Array, ArrowArray, Name, TableLike
-from cmf_core.tables.arrays import combined, to_arrow, to_objects_or_numbers
+from cmf_core.tables.arrays import combined, to_arrow, to_objects_or_numbers, without_views
 from cmf_core.tables.columns import as_arrow, is_column
 from cmf_core.tables.objects import CONTAINERS, Field
 
@@ -40,24 +40,11 @@ class Table:
         return replace(self, columns=dict(zip(names, self.columns.values(), strict=True)), named=True)
 
     def take(self, rows: Array) -> "Table":
-        columns = {name: _without_views(self.column(name)).take(to_arrow(rows)) for name in self.names}
+        columns = {name: without_views(self.column(name)).take(to_arrow(rows)) for name in self.names}
         return replace(self, columns=columns, n_rows=len(rows))
 
     def select(self, names: Sequence[Name]) -> "Table":
         return replace(self, columns={name: self.columns[name] for name in names})
-
-
-def _without_views(column: ArrowArray) -> ArrowArray:
-    """Arrow cannot take rows from the string views that Polars gives."""
-    kind = column.type
-    if kind == pa.string_view():
-        return column.cast(pa.large_string())
-    if getattr(kind, "value_type", None) == pa.string_view():
-        encoded = pa.types.is_dictionary(kind)
-        return column.cast(
-            pa.dictionary(kind.index_type, pa.large_string()) if encoded else pa.large_list(pa.large_string())
-        )
-    return column
 
 
 @contextmanager
@@ -137,20 +124,20 @@ def _from_rows(rows: Sequence[Any], argument: str) -> Table:
     if len(rows) == 0:
         return Table({}, 0, named=False)
     if isinstance(rows[0], Mapping):
-        names = list(rows[0])
-        if any(not isinstance(row, Mapping) or row.keys() != rows[0].keys() for row in rows):
-            raise ValueError(f"every row of {argument} must be a dict with the keys {list_names(names)}")
-        return _from_columns(names, [[row[name] for row in rows] for name in names], argument)
+        keys, rows = rows[0].keys(), list(rows)
+        if not all(isinstance(row, (dict, Mapping)) and row.keys() == keys for row in rows):
+            raise ValueError(f"every row of {argument} must be a dict with the keys {list_names(list(keys))}")
+        return _from_columns(list(keys), [Field(rows, key) for key in keys], argument)
     if isinstance(rows, tuple) and not all(map(is_column, rows)):
         rows = [rows]
     if not is_column(rows[0]):
         return Table({0: list(rows)}, len(rows), named=False, flat=True)
-    tuples = list(rows)
+    checked = list(rows)
     try:
-        _native.objects.as_tuples(tuples, len(rows[0]))
+        _native.objects.check_rows(checked, len(rows[0]))
     except ValueError as error:
         raise ValueError(f"{argument}: {error}") from None
-    columns = [Field(tuples, position) for position in range(len(rows[0]))]
+    columns = [Field(checked, position) for position in range(len(rows[0]))]
     if hasattr(rows[0], "_fields"):
         return _from_columns(list(rows[0]._fields), columns, argument)
     return Table(dict(enumerate(columns)), len(rows), named=False)

@@ -60,7 +60,10 @@ def choose_route(rows: list[Rows], n_events: int, dtype: np.dtype[Any], n_thread
     if job != "read":
         threads = min(threads, MAX_ADDING_THREADS)
     plane_dtype = dtype if job == "read" else np.dtype(np.uint32 if job == "count" else float)
-    for walked in reversed(_ways_to_walk(rows, spread, plane_dtype.itemsize)):
+    ways, dense = _ways_to_walk(rows, spread, plane_dtype.itemsize), [i for i in spread if rows[i].is_dense]
+    if job == "read" and len(dense) > 1 and all(mode.is_dense or mode.is_plain for mode in rows):
+        ways.append(dense)  # which is read by matrix products
+    for walked in reversed(ways):
         if route := _plane_route(rows, walked, n_events, plane_dtype, threads, job):
             return route
     block, size = _even_block(n_events, BLOCK_CELLS // cells), math.prod(mode.dim for mode in rows)
@@ -98,8 +101,8 @@ def _plane_route(
     block = _even_block(n_events, min(longest, min(BLOCK_CELLS, max(REUSE * size, 1 << 21)) // cells))
     pays = plane_cells >= 4 and block * cells >= 2 * (size + n_planes * plane_size)
     if job == "read" and pays:
-        # A plane also makes a dense innermost mode contiguous, which lets it be read in vectors.
-        pays = size > plane_size and (size * plane_dtype.itemsize > CACHED_BYTES or rows[walked[-1]].is_dense)
+        # A plane also makes dense modes contiguous, which lets them be read in vectors.
+        pays = rows[walked[-1]].is_dense or (size > plane_size and size * plane_dtype.itemsize > CACHED_BYTES)
     if pays and longest and 2 * n_planes > threads and size // plane_size <= MAX_PLANES:
         return Route(walked, block, n_planes, False, plane_dtype, plane_size, n_visits)
     return None

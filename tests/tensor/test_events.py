@@ -73,6 +73,16 @@ def test_query_matches_reference(route, log, dtype, n_threads, rng):
     assert_close(scores, expected, max(np.abs(expected).max(), 1))
 
 
+@given(st.lists(st.integers(1, 13), min_size=2, max_size=4), st.sampled_from([1, 2, 9]), dtypes, threads, rngs)
+def test_dense_rows_are_read_by_products(vector_path, eager_threads, ranks, nnz, dtype, n_threads, rng):
+    indexes = [rng.standard_normal((3000, rank)) for rank in ranks] + [tensor.random_index(3000, 9, nnz)]
+    x, codes = rng.standard_normal([*ranks, 9]).astype(dtype), rng.integers(3000, size=(901, len(indexes)))
+    expected = np.einsum("...i,ei->e...", x.astype(float), indexes[-1][codes[:, -1]].toarray())
+    for mode in reversed(range(len(ranks))):
+        expected = np.einsum("e...i,ei->e...", expected, indexes[mode][codes[:, mode]])
+    assert_close(tensor.query(x, codes, indexes, n_threads=n_threads), expected)
+
+
 def large_log(n_events, dim=128):
     rng = np.random.default_rng(0)
     indexes = [2, tensor.random_index(5000, dim), tensor.random_index(3000, dim, seed=1), 19]
