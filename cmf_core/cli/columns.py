@@ -11,19 +11,27 @@ from cmf_core._types import Array, ArrowArray
 from cmf_core.cli.messages import UsageError
 from cmf_core.files.cells import tidy
 from cmf_core.files.errors import warn
+from cmf_core.files.matching import mostly_match
 from cmf_core.files.numbers import look_fractional, look_like_amounts, look_numeric, read_numbers
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Rows
-from cmf_core.files.times import NotATimeError, look_like_seconds, look_like_times, read_times
+from cmf_core.files.times import (
+    NotATimeError,
+    is_named_like_a_time,
+    look_like_day_numbers,
+    look_like_seconds,
+    look_like_times,
+    read_seconds,
+    read_times,
+)
 from cmf_core.tables.arrays import combined, is_valid, to_arrow, to_floats, to_numpy
 from cmf_core.tables.cells import is_list
 from cmf_core.tables.numbering import is_text
 from cmf_core.tables.roles import assign_roles
 from cmf_core.tables.table import as_table, list_names, naming
-from cmf_core.tables.text import TEXT, has_fractions
+from cmf_core.tables.text import TEXT, has_fractions, is_number
 
 _IF_MISSING = "if that means a missing value, give it with --na"
-_EARLIEST_LIKELY = 1e8  # of times in seconds
 
 
 @dataclass
@@ -31,6 +39,7 @@ class Converter:
     options: ReadOptions
     separators: dict[str, str]  # of the columns with several labels in a cell
     habits: dict[str, str] = field(default_factory=dict)  # each column's decimal mark or date format so far
+    time_units: dict[str, str] = field(default_factory=dict)  # of the times that are given as small numbers
 
     def convert(self, rows: Rows, roles: Mapping[str, str]) -> pa.Table:
         return pa.table({name: self.column(rows, name, role) for name, role in roles.items()})
@@ -40,20 +49,13 @@ class Converter:
         if role == "label":
             return _split(column, self.separators[name], self.options) if name in self.separators else column
         if not holds_text(column):
-            return column
+            return self._seconds(rows, name, column) if role == "time" and is_number(column.type) else column
         rows = _with_plain_text(rows, name)
-        if role == "number":
-            return self._numbers(rows, name, _IF_MISSING)
         column, date_format = rows.table[name], self._date_format(name)
-        if look_like_times(column, date_format) or not look_numeric(column, self.options.decimal):
+        if role == "time" and (look_like_times(column, date_format) or not look_numeric(column, self.options.decimal)):
             return self._times(rows, name, f"give its form with --date-format, or, {_IF_MISSING}")
-        seconds = self._numbers(rows, name, _IF_MISSING)
-        if (pc.max(seconds).as_py() or 0) < _EARLIEST_LIKELY:
-            warn(
-                f"{rows.file}: as seconds since 1970, all of column {name!r} is before 1974; for dates such as "
-                "20240131 give --date-format %Y%m%d, and format a spreadsheet's day numbers as dates"
-            )
-        return seconds
+        numbers = self._numbers(rows, name, _IF_MISSING)
+        return self._seconds(rows, name, numbers) if role == "time" else numbers
 
     def suggest(self, rows: Rows, name: str) -> tuple[str, ArrowArray]:
         """The role that a column's values suggest, and the column in that role."""
@@ -61,7 +63,12 @@ class Converter:
         if name in self.separators:
             return "label", self.column(rows, name, "label")
         if rows.typed or not is_text(column.type):
-            return assign_roles(as_table(rows.table.select([name])), None)[name], column
+            role = assign_roles(as_table(rows.table.select([name])), None)[name]
+            return (
+                self._number_or_time(rows, name, column)
+                if role == "number" and is_number(column.type)
+                else (role, column)
+            )
         if look_like_times(column, self.options.date_format):
             remedy = f"the column is read as labels; see --na and --date-format, or give {as_labels}"
             try:
@@ -71,12 +78,11 @@ class Converter:
         elif look_fractional(column, self.options.decimal):
             numbers = self._numbers(rows, name, f"{_IF_MISSING}; if the column holds labels, give {as_labels}")
             if any(map(has_fractions, numbers.chunks)):
-                return "number", numbers
+                return self._number_or_time(rows, name, numbers)
         elif look_like_seconds(column):
-            warn(
-                f"{rows.file}: column {name!r} may hold seconds since 1970, but is read as labels; "
-                f"say which with --role {name}=time or {as_labels}"
-            )
+            _warn_of_times(rows, name, "seconds since 1970", "label")
+        elif is_named_like_a_time(name) and mostly_match(column, r"[345]\d{4}"):
+            _warn_of_times(rows, name, "a spreadsheet's day numbers", "label")
         elif look_like_amounts(column):
             warn(
                 f"{rows.file}: column {name!r} holds numbers with a unit, which are read as labels; "
@@ -94,6 +100,13 @@ class Converter:
             raise rows.cell_error(name, int(np.isfinite(numbers).argmin()), f"but needs a finite number; {remedy}")
         return numbers
 
+    def _number_or_time(self, rows: Rows, name: str, numbers: ArrowArray) -> tuple[str, ArrowArray]:
+        if look_like_day_numbers(numbers):
+            if is_named_like_a_time(name):  # the values alone might be prices
+                return "time", self._seconds(rows, name, numbers)
+            _warn_of_times(rows, name, "a spreadsheet's day numbers", "number")
+        return "number", numbers
+
     def _date_format(self, name: str) -> str | None:
         habit = self.habits.get(name, "")
         return self.options.date_format or (habit if "%" in habit else None)
@@ -107,6 +120,19 @@ class Converter:
         times, form = read_times(rows, name, self.options.date_format, self.habits.get(name), remedy)
         self.habits |= {name: form} if form else {}
         return times
+
+    def _seconds(self, rows: Rows, name: str, numbers: ArrowArray) -> ArrowArray:
+        place = f"{rows.file}: column {name!r}"
+        seconds, unit = read_seconds(numbers, place, self.options.date_format, self.time_units.get(name))
+        self.time_units |= {name: unit} if unit else {}
+        return seconds
+
+
+def _warn_of_times(rows: Rows, name: str, form: str, role: str) -> None:
+    warn(
+        f"{rows.file}: column {name!r} may hold {form}, but is read as {role}s; "
+        f"say which with --role {name}=time or --role {name}={role}"
+    )
 
 
 def require_columns(rows: Rows, names: Iterable[str], asker: str) -> None:

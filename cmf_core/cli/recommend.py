@@ -57,7 +57,7 @@ def _lists(saved: "SavedModel", batches: Iterator["Rows"], arguments: argparse.N
 
     from cmf_core.base.recommend import RESULT_COLUMNS
     from cmf_core.cli.columns import require_columns
-    from cmf_core.files.header import respell
+    from cmf_core.files.names import respell
     from cmf_core.files.source import read_whole
     from cmf_core.tables.arrays import combined, to_arrow, to_numpy
 

@@ -16,8 +16,8 @@ from cmf_core.cli.messages import UsageError
 from cmf_core.cli.options import read_options
 from cmf_core.files.cells import without
 from cmf_core.files.errors import warn
-from cmf_core.files.header import respell
 from cmf_core.files.matching import matches
+from cmf_core.files.names import respell
 from cmf_core.files.rows import Rows
 from cmf_core.files.source import read_batches
 from cmf_core.loading import load
@@ -38,7 +38,8 @@ class SavedModel:
         self.options = read_options(arguments)._replace(expected=(*self.roles, *self.unused, *ignored))
         separators = notes.get("multi", {}) | {self.column(name, "--multi"): mark for name, mark in arguments.multi}
         self._na = (*notes.get("na", ()), *self.options.na)
-        self._converter = Converter(self.options._replace(na=self._na), separators, dict(notes.get("habits", {})))
+        habits, time_units = notes.get("habits", {}), notes.get("time_units", {})
+        self._converter = Converter(self.options._replace(na=self._na), separators, habits, time_units)
         encoder = self.model._fitted.encoder
         self._vocabularies = {
             str(mode.column): vocabulary

@@ -92,6 +92,7 @@ class Training:
             "na": list(self.options.na),
             "multi": self.converter.separators,
             "habits": self.converter.habits,
+            "time_units": self.converter.time_units,
         }
 
     def _choose_columns(self, rows: Rows) -> list[str]:

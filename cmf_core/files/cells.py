@@ -8,10 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cmf_core._types import ArrowArray
-from cmf_core.files.errors import FileError, abridged, warn
-from cmf_core.files.header import Record
-from cmf_core.files.rows import Origin, Rows
-from cmf_core.tables.arrays import chunks_of, combined, is_valid
+from cmf_core.tables.arrays import chunks_of
 from cmf_core.tables.text import TEXT
 
 _PADDING = " \t\n\0\u00a0\u3000"
@@ -57,34 +54,10 @@ def text_column(texts: Sequence[str], empty_is_null: bool = False) -> ArrowArray
     return pa.Array.from_buffers(TEXT, len(data), [validity, pa.py_buffer(offsets), pa.py_buffer(b"".join(data))])
 
 
+def text_scalar(text: str) -> pa.Scalar:
+    return text_column([text])[0]
+
+
 def text_cells(texts: Sequence[str]) -> ArrowArray:
     """As Arrow's CSV parser gives them."""
     return text_column(texts, empty_is_null=True).cast(pa.string())
-
-
-def rows_of_records(records: Sequence[Record], names: Sequence[str], file: str, unit: str) -> Rows:
-    """For records that have a cell for each name."""
-    columns = list(zip(*(cells for _, cells in records), strict=True)) or [()] * len(names)
-    table = pa.table([text_cells(column) for column in columns], names=list(names))
-    return Rows(table, [Origin(file, unit, np.array([number for number, _ in records], np.int64))])
-
-
-def tidy_grid(rows: Rows, na: Sequence[str]) -> Rows:
-    """A sheet's or a delimited file's rows, tidied, without blank rows and without the columns that have no name."""
-    names, columns = rows.table.column_names, [tidy(column, ()) for column in rows.table.columns]
-    rows = rows.with_table(pa.table(columns, names=names))
-    if all(column.null_count for column in columns):
-        rows = rows.keep(np.any([is_valid(combined(column)) for column in columns], axis=0))
-    for position, (name, column) in enumerate(zip(names, rows.table.columns, strict=True)):
-        if name or column.null_count == len(column):
-            continue
-        if position == 0:
-            warn(f"{rows.file}: the first column has no name, and is left out as an index")
-            continue
-        row = int(is_valid(combined(column)).argmax())
-        raise FileError(
-            f"{rows.place(row)}: column {position + 1} holds {abridged(column[row].as_py())} but has no name; "
-            "say where the header is with --skip, or name the columns with --names A,B,C"
-        )
-    named = {name: without(column, na) for name, column in zip(names, rows.table.columns, strict=True) if name}
-    return rows.with_table(pa.table(named))

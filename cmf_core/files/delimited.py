@@ -18,11 +18,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from cmf_core._extras import import_extra
-from cmf_core.files.cells import rows_of_records, tidy_grid
-from cmf_core.files.errors import FileError, warn
-from cmf_core.files.header import FIRST_ROWS, Record, find_header
+from cmf_core.files.errors import FileError
+from cmf_core.files.grid import read_grid, rows_of_records
+from cmf_core.files.header import FIRST_ROWS, Header, find_header
 from cmf_core.files.options import ReadOptions
-from cmf_core.files.rows import Origin, Rows
+from cmf_core.files.rows import Origin, Record, Rows
 from cmf_core.files.text import Text
 
 _DELIMITERS = ",\t;|"
@@ -33,11 +33,9 @@ _STAND_IN = "\x1f"  # for a delimiter that is not one ASCII character, which is 
 
 def read_delimited(text: Text, options: ReadOptions) -> Iterator[Rows]:
     csv.field_size_limit(_LONGEST_CELL)
-    parser = _Parser(text, *_dialect(text, options))
-    parser.read_header(options)
-    yield tidy_grid(parser.as_rows([]), options.na)
-    for numbers, block in text.blocks():
-        yield tidy_grid(parser.parse(numbers, block), options.na)
+    parser = _Parser(text, options)
+    parts = itertools.chain([parser.as_rows([])], itertools.starmap(parser.parse, text.blocks()))
+    return read_grid(parts, parser.header, options)
 
 
 def _dialect(text: Text, options: ReadOptions) -> tuple[str, str]:
@@ -45,7 +43,7 @@ def _dialect(text: Text, options: ReadOptions) -> tuple[str, str]:
     delimiter, quoting = options.delimiter, options.quoting
     if stated := re.fullmatch(r'"?sep=(.)"?\s*', "".join(text.peek(1))):  # as Excel understands it
         delimiter = delimiter or stated[1]
-        text.read_line()
+        text.skip(1)
     sample = "".join(text.peek(FIRST_ROWS))[:_SNIFFED_CHARACTERS].replace("\0", "")
     possible = [delimiter] if delimiter else [mark for mark in _DELIMITERS if mark in sample] or [","]
     # The sniffer takes longer to load than a small file to fit, so it is asked only when there is a choice.
@@ -57,24 +55,19 @@ def _dialect(text: Text, options: ReadOptions) -> tuple[str, str]:
 
 
 class _Parser:
-    def __init__(self, text: Text, delimiter: str, quoting: str) -> None:
-        self._text, self._delimiter, self._quoting = text, delimiter, quoting
-        self._mark = delimiter if len(delimiter.encode()) == 1 else _STAND_IN
-        self._names: list[str] = []
-        self._header: list[str] | None = None
-        self._header_line = b""
+    def __init__(self, text: Text, options: ReadOptions) -> None:
+        self._text = text
+        self._delimiter, self._quoting = _dialect(text, options)
+        self._mark = self._delimiter if len(self._delimiter.encode()) == 1 else _STAND_IN
+        self.header = self._read_header(options)
 
-    def read_header(self, options: ReadOptions) -> None:
+    def _read_header(self, options: ReadOptions) -> Header:
         text, first = self._text, self._text.line
         lines = text.peek(FIRST_ROWS)
         records = list(self._records(lines, first, strict=False))
-        self._names, n_records = find_header(records, text.name, "line", options)
-        end = records[n_records][0] if n_records < len(records) else first + len(lines)
-        while text.line < end:
-            text.read_line()
-        if n_records and any(cell.strip() for cell in records[n_records - 1][1]):
-            number, self._header = records[n_records - 1]
-            self._header_line = lines[number - first].encode()
+        header = find_header(records, text.name, "line", options)
+        text.skip(records[header.n_records][0] - first if header.n_records < len(records) else len(lines))
+        return header
 
     def parse(self, numbers: range, block: bytes) -> Rows:
         table = self._parse_plain(block)
@@ -84,7 +77,7 @@ class _Parser:
         return self.as_rows(list(filter(self._is_event, self._records(lines, numbers.start, strict=True))))
 
     def as_rows(self, records: list[Record]) -> Rows:
-        return replace(rows_of_records(records, self._names, self._text.name, "line"), delimiter=self._delimiter)
+        return replace(rows_of_records(records, self.header.names, self._text.name, "line"), delimiter=self._delimiter)
 
     def _parse_plain(self, block: bytes) -> pa.Table | None:
         if self._quoting == "backslash" and b"\\" in block:
@@ -94,7 +87,7 @@ class _Parser:
         quoted = self._quoting != "none" and b'"' in block
         if quoted and not _has_plain_quotes(block, self._mark):
             return None
-        positions = [str(position) for position in range(len(self._names))]
+        positions = [str(position) for position in range(len(self.header.names))]
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(block),
@@ -111,14 +104,14 @@ class _Parser:
             )
         except pa.ArrowInvalid:
             return None
-        return None if self._header and self._header_line in block else table.rename_columns(self._names)
+        return table.rename_columns(self.header.names)
 
     def _records(self, lines: list[str], first: int, strict: bool) -> Iterator[Record]:
         """The records that begin in these lines. When strict, the last one may run on into the file."""
         source: Iterable[str] = itertools.chain(lines, iter(self._text.read_line, "")) if strict else lines
         quoting: Any = csv.QUOTE_NONE if self._quoting == "none" else csv.QUOTE_MINIMAL
         reader = csv.reader(
-            (line.removeprefix("\ufeff").replace(self._delimiter, self._mark) for line in source),
+            (line.replace(self._delimiter, self._mark) for line in source),
             delimiter=self._mark,
             quoting=quoting,
             escapechar="\\" if self._quoting == "backslash" else None,
@@ -137,17 +130,15 @@ class _Parser:
 
     def _is_event(self, record: Record) -> bool:
         number, cells = record
-        if cells == self._header:
-            warn(f"{self._text.name} repeats its header; the repeats are left out")
-            return False
-        if len(cells) == len(self._names):
+        if len(cells) == len(self.header.names):
             return True
         if not any(cell.strip() for cell in cells):
             return False
-        expected = "the header has" if self._header else "--names gives"
+        expected = "the header has" if self.header.number else "--names gives"
         raise FileError(
             f"{self._text.name}, line {number}: {len(cells)} cell{'s' * (len(cells) != 1)} where {expected} "
-            f"{len(self._names)}, with {self._delimiter!r} between cells; mend the line, or see --delimiter and --skip"
+            f"{len(self.header.names)}, with {self._delimiter!r} between cells; "
+            "mend the line, or see --delimiter and --skip"
         )
 
 

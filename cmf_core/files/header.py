@@ -1,24 +1,30 @@
-"""Which row of a sheet or a delimited file names the columns, and how a user's spelling of a name finds them."""
+"""Which row of a sheet or a delimited file names the columns, if any does."""
 
 import re
 import statistics
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import pyarrow.compute as pc
+
+from cmf_core._types import ArrowArray
+from cmf_core.files.cells import text_scalar
 from cmf_core.files.errors import FileError, abridged, warn
+from cmf_core.files.matching import mostly_match
+from cmf_core.files.names import check_distinct, clean_name, folded
 from cmf_core.files.options import ReadOptions
+from cmf_core.files.rows import Record, Rows
 
 FIRST_ROWS = 100  # among which the header is sought
 _VALUE = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")  # a number or a time
-
-Record = tuple[int, list[str]]  # a line's or a row's number, and its cells
+_UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+_ADDRESS = re.compile(r"\S+@\S+\.\w+|https?://\S+")
 
 
 class Header(NamedTuple):
     names: list[str]  # "" for a column without one
     n_records: int  # that stand above the events
+    number: int | None = None  # of its line or row; None if --names stands in for it
 
 
 def find_header(records: Sequence[Record], file: str, unit: str, options: ReadOptions) -> Header:
@@ -42,17 +48,41 @@ def find_header(records: Sequence[Record], file: str, unit: str, options: ReadOp
                 "if that is wrong, give --skip"
             )
     number, cells = records[first]
-    names = [clean_name(cell) for cell in cells]
+    names, place = [clean_name(cell) for cell in cells], f"{file}, {unit} {number}"
     if not options.names and (value := next(filter(_VALUE.fullmatch, names), None)):
-        doubt = (
-            f"{file}, {unit} {number}: {abridged(value)} looks like a value, not a column's name; "
-            "name the columns with --names A,B,C"
-        )
-        if options.skip is None:
-            raise FileError(f"{doubt}, or give --skip {number - 1} if this is the header")
-        warn(doubt)
-    check_distinct(names, f"{file}, {unit} {number}")
-    return Header(names, first + 1)
+        _doubt(f"{place}: {abridged(value)} looks like a value", number, refuse=options.skip is None)
+    check_distinct(names, place)
+    return Header(names, first + 1, number)
+
+
+def check_header(header: Header, rows: Rows, options: ReadOptions) -> None:
+    """Refuse a header of words that is an event, by the look of the first rows under it."""
+    names = rows.table.column_names
+    vouched = options.names or options.skip is not None or set(map(folded, names)) & set(map(folded, options.expected))
+    if header.number is None or vouched:
+        return
+    if alike := [name for name in names if _is_like_values(name, rows.table[name])]:
+        place = f"{rows.file}, {rows.origins[0].unit} {header.number}"
+        # One such name may be a real one: a column "liked" may hold "liked" and "disliked".
+        refuse = len(alike) > 1 and 2 * len(alike) >= len(names)
+        _doubt(f"{place}: {abridged(alike[0])} looks like the values under it", header.number, refuse)
+
+
+def _is_like_values(name: str, column: ArrowArray) -> bool:
+    """Whether a name recurs in its column, or has the form of the ids there, as u17 has among u3 and u204."""
+    if pc.any(pc.equal(column, text_scalar(name))).as_py():
+        return True
+    numbered = r"\d+".join(rf"\Q{part}\E" for part in re.split(r"\d+", name))
+    form = next((known.pattern for known in (_UUID, _ADDRESS) if known.fullmatch(name)), numbered)
+    return "\\E" not in name and mostly_match(column, form)
+
+
+def _doubt(evidence: str, number: int, refuse: bool) -> None:
+    message = f"{evidence}, not a column's name; name the columns with --names A,B,C"
+    message += f", or give --skip {number - 1} if this is the header"
+    if refuse:
+        raise FileError(message)
+    warn(message)
 
 
 def _names_columns(cells: list[str], names: Sequence[str], expected: Sequence[str]) -> bool:
@@ -65,24 +95,3 @@ def _is_indexed(records: Sequence[Record], i: int) -> bool:
     """Whether a record is the header ",user" that pandas writes for one column and its index."""
     cells = records[i][1]
     return len(cells) == len(records[-1][1]) == 2 and not cells[0] and bool(cells[1])
-
-
-def check_distinct(names: Iterable[str], place: str) -> None:
-    for name, count in Counter(filter(None, names)).items():
-        if count > 1:
-            raise FileError(f"{place}: {count} columns are named {name!r}; rename them with --skip 1 --names A,B,C")
-
-
-def clean_name(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip()
-
-
-def folded(name: str) -> str:
-    return clean_name(name).casefold()
-
-
-def respell(names: Sequence[str], spellings: Iterable[str]) -> list[str]:
-    """The names, each in the given spelling that differs from it, and from no other, only in case and spacing."""
-    counts = Counter(map(folded, names))
-    wanted = {folded(spelling): spelling for spelling in reversed(list(spellings))}
-    return [wanted.get(folded(name), name) if counts[folded(name)] == 1 else name for name in names]

@@ -14,7 +14,7 @@ import pyarrow.json
 from cmf_core._types import ArrowArray
 from cmf_core.files.cells import text_cells, tidy, without
 from cmf_core.files.errors import FileError, warn
-from cmf_core.files.header import clean_name
+from cmf_core.files.names import clean_name
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Origin, Rows
 from cmf_core.files.text import Text

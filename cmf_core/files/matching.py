@@ -12,11 +12,15 @@ _SAMPLED_ROWS = 10_000
 
 def matches(column: ArrowArray, pattern: str) -> Array:
     """Whether each whole cell matches. A missing one does not."""
-    found = combined(pc.match_substring_regex(column, f"^(?:{pattern})$"))
-    return np.asarray((to_numpy(found.cast(pa.uint8()), np.uint8) == 1) & is_valid(found))
+    return is_true(pc.match_substring_regex(column, f"^(?:{pattern})$"))
+
+
+def is_true(flags: ArrowArray) -> Array:
+    flags = combined(flags)
+    return np.asarray((to_numpy(flags.cast(pa.uint8()), np.uint8) == 1) & is_valid(flags))
 
 
 def mostly_match(column: ArrowArray, pattern: str) -> bool:
     """Whether most of the distinct texts near the top do, so that a common "n/a" counts once."""
-    sample = pc.unique(column.drop_null().slice(0, _SAMPLED_ROWS))
+    sample = pc.unique((column.drop_null() if column.null_count else column).slice(0, _SAMPLED_ROWS))
     return 2 * int(matches(sample, pattern).sum()) > len(sample)

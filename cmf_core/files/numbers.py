@@ -1,5 +1,7 @@
 """Numbers written as text, with a decimal point or comma, and perhaps with their thousands set apart."""
 
+import re
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,6 +19,10 @@ def _pattern(decimal: str | None) -> str:
         return "|".join(map(_pattern, _GROUPING))
     whole = rf"\d+|[1-9]\d{{0,2}}(?:{_GROUPING[decimal]}\d{{3}})+"
     return rf"[-+]?(?:(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf|infinity))"
+
+
+def is_numeral(text: str) -> bool:
+    return re.fullmatch(_pattern(None), text) is not None
 
 
 def look_numeric(column: ArrowArray, decimal: str | None) -> bool:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cmf_core.files.cells import without
-from cmf_core.files.header import check_distinct
+from cmf_core.files.names import check_distinct
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Origin, Rows
 

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cmf_core._types import Array
+from cmf_core._types import Array, ArrowArray
 from cmf_core.files.errors import FileError, abridged
 from cmf_core.tables.arrays import to_arrow
+
+Record = tuple[int, list[str]]  # a line's or a row's number, and its cells
 
 
 class Origin(NamedTuple):
@@ -47,6 +49,10 @@ class Rows:
 
     def with_table(self, table: pa.Table) -> "Rows":
         return replace(self, table=table)
+
+    def with_columns(self, columns: Sequence[ArrowArray]) -> "Rows":
+        """Others in the place of each, under the same names."""
+        return self.with_table(pa.table(columns, names=self.table.column_names))
 
     def slice(self, start: int, stop: int) -> "Rows":
         origins, at = [], 0

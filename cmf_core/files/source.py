@@ -8,9 +8,9 @@ from contextlib import closing
 import pyarrow as pa
 
 from cmf_core.files.delimited import read_delimited
-from cmf_core.files.errors import FileError, warn
-from cmf_core.files.header import respell
+from cmf_core.files.errors import FileError
 from cmf_core.files.json_lines import read_json_lines
+from cmf_core.files.names import respell
 from cmf_core.files.opening import display_name, endings, expand, open_bytes
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Rows, concatenate
@@ -26,7 +26,6 @@ _PARQUET = ("parquet", "pq", "parq")
 _WORKBOOKS = ("xlsx", "xlsm")
 _JSON_LINES = ("jsonl", "ndjson", "json")
 _OTHER_SPREADSHEETS = ("xls", "xlsb", "ods", "numbers")
-_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def read_whole(patterns: Sequence[str], options: ReadOptions) -> Rows:
@@ -53,15 +52,11 @@ def read_batches(
 def _read_files(paths: list[str], options: ReadOptions) -> Generator[Rows, None, None]:
     first: Rows | None = None
     for path in paths:
-        last = None
         for rows in _read_file(path, options):
             known = options.expected if first is None else first.table.column_names
             rows = rows.with_table(rows.table.rename_columns(respell(rows.table.column_names, known)))
             first = rows.slice(0, 0) if first is None else first
-            last = rows if len(rows) else last
             yield _conformed(rows, first)
-        if last is not None and not last.typed:
-            _warn_of_totals(last)
 
 
 def _read_file(path: str, options: ReadOptions) -> Iterator[Rows]:
@@ -77,9 +72,7 @@ def _read_file(path: str, options: ReadOptions) -> Iterator[Rows]:
             yield from read_workbook(stream, name, options)
         else:
             text = Text(stream, name, options.encoding)
-            for _ in range(options.skip or 0):
-                if not text.read_line():
-                    break
+            text.skip(options.skip or 0)
             is_json = ending in _JSON_LINES or (ending != "csv" and "".join(text.peek(1)).startswith(('{"', '{ "')))
             yield from (read_json_lines if is_json else read_delimited)(text, options)
 
@@ -107,12 +100,6 @@ def _conformed(rows: Rows, first: Rows) -> Rows:
                 f"{rows.file}: column {field.name!r} has the type {column.type}, but {field.type} in {first.file}"
             ) from None
     return rows.with_table(pa.table(columns, schema=schema))
-
-
-def _warn_of_totals(rows: Rows) -> None:
-    cells = [column[-1].as_py() for column in rows.table.columns]
-    if None in cells and str(next(filter(None, cells), "")).lower().rstrip(":") in _TOTALS:
-        warn(f"{rows.place(len(rows) - 1)} looks like a row of totals, but is read as an event; if it is, delete it")
 
 
 def _regrouped(parts: Iterable[Rows], most_rows: int) -> Iterator[Rows]:

@@ -19,10 +19,10 @@ _CODE_PAGES = ("cp1251", "cp1252", "cp1253", "cp1255", "cp1256", "cp932", "cp949
 
 class Text:
     def __init__(self, stream: IO[bytes], name: str, encoding: str | None) -> None:
-        head = stream.read(HEAD_BYTES)
-        self.name, self.encoding = name, encoding or _detect_encoding(head, name)
+        buffered: Any = io.BufferedReader(stream, HEAD_BYTES)
+        self.name, self.encoding = name, encoding or _detect_encoding(buffered.peek(), name)
         self.line = 1  # the number of the next line
-        self._text = io.TextIOWrapper(_Rejoined(head, stream), self.encoding, "surrogateescape")
+        self._text = io.TextIOWrapper(buffered, self.encoding, "surrogateescape")
         self._put_back = io.BytesIO()
 
     def read_line(self) -> str:
@@ -30,6 +30,11 @@ class Text:
         line = self._put_back.readline() or self._decoded(0)
         self.line += 1
         return line.decode()
+
+    def skip(self, n_lines: int) -> None:
+        for _ in range(n_lines):
+            if not self.read_line():
+                break
 
     def peek(self, n_lines: int) -> list[str]:
         """The next lines, which stay unread."""
@@ -40,15 +45,19 @@ class Text:
 
     def blocks(self) -> Iterator[tuple[range, bytes]]:
         """Line numbers and their lines, each of which has its line end."""
-        while block := self._put_back.read() or self._decoded(BLOCK_CHARACTERS):
-            first = self.line
-            self.line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-            yield range(first, self.line), block
+        while True:
+            first, held = self.line, self._put_back.read()
+            self.line += held.count(b"\n")
+            fresh = self._decoded(BLOCK_CHARACTERS)
+            self.line += int(np.count_nonzero(np.frombuffer(fresh, np.uint8) == ord("\n")))
+            if self.line == first:
+                return
+            yield range(first, self.line), held + fresh
 
     def _decoded(self, n_characters: int) -> bytes:
         try:
             text = self._text.read(n_characters) + self._text.readline()
-            text = text.removeprefix("\ufeff")
+            text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")  # each of several joined files may have a BOM
             return (text if not text or text.endswith("\n") else text + "\n").encode()
         except UnicodeError as error:
             # A byte that cannot be decoded becomes a lone surrogate, and so fails here, where its line is known.
@@ -71,20 +80,3 @@ def _detect_encoding(head: bytes, name: str) -> str:
     if encoding in _CODE_PAGES:
         warn(f"{name} is not UTF-8, and is read as {encoding}; if that is wrong, give --encoding")
     return "utf-8" if encoding == "ascii" else encoding
-
-
-class _Rejoined(io.BufferedIOBase):
-    """A stream with the bytes that were taken from it in front again. Closing it leaves the stream open."""
-
-    name = ""
-
-    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: Any = -1) -> bytes:
-        return self._head.read(size) or self._rest.read(size)
-
-    read1 = read

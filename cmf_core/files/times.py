@@ -1,15 +1,17 @@
 """Dates and times written as text."""
 
 import bisect
+import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cmf_core._types import ArrowArray
-from cmf_core.files.errors import FileError
+from cmf_core.files.errors import FileError, warn
 from cmf_core.files.matching import matches, mostly_match
 from cmf_core.files.rows import Rows
-from cmf_core.tables.arrays import combined, is_valid
+from cmf_core.tables.arrays import combined, is_valid, to_arrow, to_floats
 
 _DATES = (
     *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d"),
@@ -21,6 +23,12 @@ _ANY_DATE = (
     r"|\d\d?[ -][A-Za-z]{3,9}[ -]\d{4}|[A-Za-z]{3,9} \d\d?,? \d{4})(?:[T ]\d\d?:\d\d.*)?"
 )
 _ISO_TYPES = [pa.timestamp(unit, zone) for zone in (None, "UTC") for unit in ("us", "ns")]
+_TIME_WORDS = ("at", "created", "date", "datetime", "datum", "day", "time", "timestamp", "ts", "updated", "when")
+
+SECONDS_FORMAT = "%s"
+_EARLIEST_SECONDS = 1e8  # that are likely: 1973
+_DAY_NUMBERS = 10_000, 80_000  # 1927 to 2119; as seconds they would all be on one day
+_DAY_OF_1970 = 25_569
 
 
 class NotATimeError(FileError):
@@ -28,7 +36,11 @@ class NotATimeError(FileError):
 
 
 def look_like_times(column: ArrowArray, date_format: str | None) -> bool:
-    if date_format and _parse(column.drop_null().slice(0, 1), date_format).drop_null():
+    if (
+        date_format
+        and date_format != SECONDS_FORMAT
+        and _parse(column.drop_null().slice(0, 1), date_format).drop_null()
+    ):
         return True
     return mostly_match(column, _ANY_DATE)
 
@@ -36,6 +48,45 @@ def look_like_times(column: ArrowArray, date_format: str | None) -> bool:
 def look_like_seconds(column: ArrowArray) -> bool:
     """Whether the cells are whole numbers that, as seconds since 1970, would fall between 1995 and 2039."""
     return mostly_match(column, r"[89]\d{8}|1\d{9}|2[01]\d{8}")
+
+
+def look_like_day_numbers(numbers: ArrowArray) -> bool:
+    """Whether numbers, as a spreadsheet's days, would all fall between 1995 and 2039."""
+    return _lie_within(numbers, 34_700, 51_136)
+
+
+def is_named_like_a_time(name: str) -> bool:
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)
+    return bool(words) and words[-1].lower() in _TIME_WORDS
+
+
+def read_seconds(
+    numbers: ArrowArray, place: str, date_format: str | None, habit: str | None
+) -> tuple[ArrowArray, str | None]:
+    """Times that are given as numbers, as seconds since 1970; and their unit, if they are too small to show it."""
+    if not _lie_within(numbers, -np.inf, _EARLIEST_SECONDS):
+        return numbers, habit
+    unit = "seconds" if date_format == SECONDS_FORMAT else habit
+    if unit is None and _lie_within(numbers, *_DAY_NUMBERS):
+        unit = "days"
+        warn(
+            f"{place} is read as a spreadsheet's day numbers; if it holds seconds, give --date-format {SECONDS_FORMAT}"
+        )
+    elif unit is None:
+        unit = "seconds"
+        warn(
+            f"{place}, as seconds since 1970, is all before 1974; for dates such as 20240131 give --date-format %Y%m%d"
+        )
+    if unit == "seconds":
+        return numbers, unit
+    days = to_floats(combined(numbers))
+    # A spreadsheet rounds the fraction, so that 10:00 may be saved as 09:59:59.9997.
+    return to_arrow(np.round((days - _DAY_OF_1970) * 86_400), ~np.isnan(days)), unit
+
+
+def _lie_within(numbers: ArrowArray, least: float, most: float) -> bool:
+    extremes = pc.min_max(numbers).as_py()
+    return extremes["min"] is not None and bool(least <= extremes["min"] and extremes["max"] < most)
 
 
 def read_times(

@@ -8,11 +8,11 @@ from contextlib import closing
 from typing import IO, Any
 
 from cmf_core._extras import import_extra
-from cmf_core.files.cells import rows_of_records, tidy_grid
 from cmf_core.files.errors import FileError, warn
-from cmf_core.files.header import FIRST_ROWS, Record, find_header
+from cmf_core.files.grid import read_grid, rows_of_records
+from cmf_core.files.header import FIRST_ROWS, find_header
 from cmf_core.files.options import ReadOptions
-from cmf_core.files.rows import Rows
+from cmf_core.files.rows import Record, Rows
 from cmf_core.tables.table import list_names
 from cmf_core.tables.text import LARGEST_EXACT
 
@@ -24,16 +24,19 @@ def read_workbook(stream: IO[bytes], name: str, options: ReadOptions) -> Iterato
         first = list(itertools.islice(records, FIRST_ROWS))
         # A table need not start in column A.
         margin = min((next(i for i, cell in enumerate(cells) if cell) for _, cells in first), default=0)
-        names, n_records = find_header([(number, cells[margin:]) for number, cells in first], name, "row", options)
-        names = [""] * margin + names
-        rest = itertools.chain(first[n_records:], records)
-        while True:
-            batch = list(itertools.islice(rest, _BATCH_ROWS))
-            width = max([len(names), *(len(cells) for _, cells in batch)])
-            padded = [(number, _padded(cells, width)) for number, cells in batch]
-            yield tidy_grid(rows_of_records(padded, _padded(names, width), name, "row"), options.na)
-            if len(batch) < _BATCH_ROWS:
-                return
+        header = find_header([(number, cells[margin:]) for number, cells in first], name, "row", options)
+        rest = itertools.chain(first[header.n_records :], records)
+        yield from read_grid(_parts(rest, [""] * margin + header.names, name), header, options)
+
+
+def _parts(records: Iterator[Record], names: list[str], file: str) -> Iterator[Rows]:
+    while True:
+        batch = list(itertools.islice(records, _BATCH_ROWS))
+        width = max([len(names), *(len(cells) for _, cells in batch)])
+        padded = [(number, _padded(cells, width)) for number, cells in batch]
+        yield rows_of_records(padded, _padded(names, width), file, "row")
+        if len(batch) < _BATCH_ROWS:
+            return
 
 
 def _padded(cells: list[str], width: int) -> list[str]:

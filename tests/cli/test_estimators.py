@@ -35,8 +35,35 @@ def test_seconds_since_1970(cli, ratings):
     assert "--role when=time" in cli("fit a.csv -o m --target rating").err
     cli("fit a.csv -o m --target rating --role when=time")
     np.testing.assert_allclose(cli("predict m a.csv").frame["score"], cli("predict m ratings.csv").frame["score"])
-    ratings.assign(when=45_000).to_csv("a.csv", index=False)
+    ratings.assign(when=4_500).to_csv("a.csv", index=False)
     assert "before 1974" in cli("predict m a.csv").err
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("a.csv", ""), ("a.csv", "--role when=time"), ("a.parquet", ""), ("german.csv", "")]
+)
+def test_a_spreadsheets_day_numbers_are_times(cli, ratings, name, options):
+    serial = ratings.assign(when=((ratings["when"] - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)).round(8))
+    serial.to_csv("a.csv", index=False)
+    serial.to_csv("german.csv", index=False, sep=";", decimal=",")
+    serial.to_parquet("a.parquet")
+    cli("fit ratings.csv -o dated --target rating")
+    expected = cli("predict dated ratings.csv").frame["score"]
+    assert "is read as a spreadsheet's day numbers" in cli(f"fit {name} -o m --target rating {options}").err
+    for command in f"predict m {name}", "predict m ratings.csv", f"predict dated {name}":
+        np.testing.assert_allclose(cli(command).frame["score"], expected)
+
+
+def test_numbers_that_only_may_be_days_stay_as_they_are(cli, ratings):
+    events = ratings.assign(price=45_000 + ratings["price"], when=np.arange(len(ratings)) + 45_000)
+    events.to_csv("a.csv", index=False)
+    said = cli("fit a.csv -o m --target rating").err
+    assert "--role price=time or --role price=number" in said
+    assert "--role when=time or --role when=label" in said
+    assert (
+        "warning" not in cli("fit a.csv -o m --target rating --role price=number --role when=time --date-format %s").err
+    )
+    np.testing.assert_allclose(cli("predict m a.csv").frame["score"], load("m").predict(events.drop(columns="rating")))
 
 
 @pytest.mark.parametrize(

@@ -96,9 +96,54 @@ def test_what_is_left_out_or_guessed_is_told(save, content, warning):
         assert read(save(content)) == EXPECTED
 
 
-def test_a_row_of_totals_is_pointed_out(save):
-    with pytest.warns(FileWarning, match="line 5 looks like a row of totals"):
-        assert read(save(CLEAN + "Total,,3\n"))["user"][-1] == "Total"
+SALES = "shop,item,price\n" + "ann,tea,1.5\nbob,jam,2\n" * 2
+
+
+@pytest.mark.parametrize(
+    ("table", "totals"),
+    [
+        (SALES, "Total,,7"),
+        (SALES, "Grand total:,,"),
+        (SALES, ",,7.0"),
+        (SALES, "Yhteensä,,7"),
+        (SALES.replace(",", ";").replace(".", ","), "Summe;4;7,0"),
+        (SALES + "cy,tea,1\n" * 2000, ",,2007"),
+    ],
+    ids=range(6),
+)
+def test_a_row_of_totals_is_left_out(save, table, totals):
+    with pytest.warns(FileWarning, match=f"line {len(table.splitlines()) + 1} is a row of totals"):
+        assert read(save(f"{table}{totals}\n\n")) == read(save(table))
+
+
+@pytest.mark.parametrize("rows", ["Total,diesel,7", "cy,,8", "cy,tea,7", "ann,,7", "Total,tea,1\nTotal,,8", "Sum,12,3"])
+def test_an_event_with_one_sign_of_totals_stays(save, rows):
+    assert len(read(save(SALES + rows))["shop"]) == 4 + len(rows.splitlines())
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "ann,tea\nbob,tea\nann,jam\n",
+        "ann,tea,Oslo\n" + "bob,jam,Rome\n" * 200 + "cy,tea,Oslo\n",
+        "u17,item_3\nu4,item_20\nu5,item_1\n",
+        "ann@example.org,31 Jan 2024\nbob@example.com,4 Jan 2024\n",
+    ],
+    ids=range(4),
+)
+def test_a_first_event_of_words_is_not_taken_for_the_header(save, monkeypatch, content):
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 5000)
+    with pytest.raises(FileError, match=r"line 1: .* looks like the values under it.*--names.*--skip 0"):
+        read(save(content))
+    assert list(read(save(content), skip=0)) == content.splitlines()[0].split(",")
+
+
+def test_a_header_stands_though_a_name_is_like_its_values(save):
+    path = save("user,liked\nann,liked\nbob,disliked\n")
+    with pytest.warns(FileWarning, match="'liked' looks like the values under it"):
+        assert read(path)["user"] == ["ann", "bob"]
+    assert read(path, expected=("Liked",))["user"] == ["ann", "bob"]
+    assert read(save("q1,q2 (1-5)\nyes,4\nno,2\n"))["q1"] == ["yes", "no"]
 
 
 @pytest.mark.parametrize(
