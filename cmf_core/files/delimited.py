@@ -1,7 +1,7 @@
 """CSV, TSV and their like.
 
-Arrow parses the blocks in which each line is plainly one row. It neither counts lines nor minds a stray quote, so any
-other block goes to the standard library's strict parser, which does both.
+Arrow parses the blocks that are well formed. It neither names a bad line nor minds a stray quote, so any other block
+goes to the standard library's strict parser, which does both.
 """
 
 import csv
@@ -18,16 +18,19 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from cmf_core._extras import import_extra
+from cmf_core._types import Array
 from cmf_core.files.errors import FileError
 from cmf_core.files.grid import read_grid, rows_of_records
 from cmf_core.files.header import FIRST_ROWS, Header, find_header
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Origin, Record, Rows
-from cmf_core.files.text import Text
+from cmf_core.files.text import Text, count_byte
+from cmf_core.tables.arrays import combined
 
 _DELIMITERS = ",\t;|"
 _SNIFFED_CHARACTERS = 1 << 13
 _LONGEST_CELL = 1 << 24
+_MOST_CELL_LINES = 1000  # past which a cell is left to the strict parser
 _STAND_IN = "\x1f"  # for a delimiter that is not one ASCII character, which is all that the parsers take
 
 
@@ -70,21 +73,33 @@ class _Parser:
         return header
 
     def parse(self, numbers: range, block: bytes) -> Rows:
-        table = self._parse_plain(block)
-        if table is not None and table.num_rows == len(numbers):
-            return Rows(table, [Origin(self._text.name, "line", numbers)], delimiter=self._delimiter)
+        quoted = self._quoting != "none" and b'"' in block
+        if quoted:
+            block += self._rest_of_cell(block)
+            numbers = range(numbers.start, self._text.line)
+        if (table := self._parse_regular(block, quoted)) is not None:
+            starts = numbers if len(table) == len(numbers) else _first_lines(table, numbers.start)
+            return Rows(table, [Origin(self._text.name, "line", starts)], delimiter=self._delimiter)
         lines = io.StringIO(block.decode()).readlines()
         return self.as_rows(list(filter(self._is_event, self._records(lines, numbers.start, strict=True))))
 
     def as_rows(self, records: list[Record]) -> Rows:
         return replace(rows_of_records(records, self.header.names, self._text.name, "line"), delimiter=self._delimiter)
 
-    def _parse_plain(self, block: bytes) -> pa.Table | None:
+    def _rest_of_cell(self, block: bytes) -> bytes:
+        """The lines that close the block's last quote. If it was a stray one, they only make the block longer."""
+        lines: list[str] = []
+        n_quotes = count_byte(block, '"')
+        while n_quotes % 2 and len(lines) < _MOST_CELL_LINES and (line := self._text.read_line()):
+            lines.append(line)
+            n_quotes += line.count('"')
+        return "".join(lines).encode()
+
+    def _parse_regular(self, block: bytes, quoted: bool) -> pa.Table | None:
         if self._quoting == "backslash" and b"\\" in block:
             return None
         if self._mark != self._delimiter:
             block = block.replace(self._delimiter.encode(), self._mark.encode())
-        quoted = self._quoting != "none" and b'"' in block
         if quoted and not _has_plain_quotes(block, self._mark):
             return None
         positions = [str(position) for position in range(len(self.header.names))]
@@ -93,7 +108,10 @@ class _Parser:
                 pa.py_buffer(block),
                 pyarrow.csv.ReadOptions(column_names=positions, use_threads=False, block_size=len(block)),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self._mark, quote_char='"' if quoted else False, ignore_empty_lines=False
+                    delimiter=self._mark,
+                    quote_char='"' if quoted else False,
+                    newlines_in_values=quoted,
+                    ignore_empty_lines=False,
                 ),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(positions, pa.string()),
@@ -142,10 +160,20 @@ class _Parser:
         )
 
 
+def _first_lines(table: pa.Table, first: int) -> Array:
+    """The line on which each row begins, where cells hold line breaks."""
+    heights = np.ones(len(table), np.int64)
+    for cells in map(combined, table.columns):
+        offsets = np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1)
+        breaks = np.flatnonzero(np.frombuffer(cells.buffers()[2], np.uint8, offsets[-1]) == ord("\n"))
+        heights += np.bincount(np.searchsorted(offsets, breaks, "right") - 1, minlength=len(cells))
+    return np.asarray(first + np.cumsum(heights) - heights)
+
+
 def _has_plain_quotes(block: bytes, mark: str) -> bool:
-    """Whether each cell that begins with a quote also ends with one, on the same line."""
+    """Whether each cell that begins with a quote also ends with one."""
     delimiter = f"\\x{ord(mark):02x}"
-    cell = rf'"(?:[^"\n]|"")*"| *(?:[^" \n{delimiter}][^\n{delimiter}]*)?'
+    cell = rf'"(?:[^"]|"")*"| *(?:[^" \n{delimiter}][^\n{delimiter}]*)?'
     offsets = pa.py_buffer(np.array([0, len(block)], np.int64))
     whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(block)])
     return bool(pc.match_substring_regex(whole, rf"\A(?:(?:{cell})[\n{delimiter}])*\z")[0].as_py())

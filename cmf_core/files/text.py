@@ -49,7 +49,7 @@ class Text:
             first, held = self.line, self._put_back.read()
             self.line += held.count(b"\n")
             fresh = self._decoded(BLOCK_CHARACTERS)
-            self.line += int(np.count_nonzero(np.frombuffer(fresh, np.uint8) == ord("\n")))
+            self.line += count_byte(fresh, "\n")
             if self.line == first:
                 return
             yield range(first, self.line), held + fresh
@@ -65,6 +65,11 @@ class Text:
             raise FileError(
                 f"{self.name}, line {line}: the text is not {self.encoding}; name its encoding, as in --encoding cp1252"
             ) from None
+
+
+def count_byte(data: bytes, character: str) -> int:
+    """Several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
 
 
 def _detect_encoding(head: bytes, name: str) -> str:

@@ -17,6 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cmf_core.files import json_lines, text
+from cmf_core.files.delimited import _Parser
 from cmf_core.files.errors import FileError, FileWarning
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.source import read_batches, read_whole
@@ -220,6 +221,16 @@ def test_any_written_table_comes_back(tmp_path_factory, rows, delimiter):
         csv.writer(file, delimiter=delimiter).writerows([("x", "y", "z"), *rows])
     stripped = [tuple(cell.strip() or None for cell in row) for row in rows]
     assert list(zip(*read(str(path)).values(), strict=True)) == [row for row in stripped if any(row)]
+
+
+def test_cells_with_line_breaks_keep_their_lines_and_need_no_slow_parser(save, monkeypatch):
+    notes = [f'"{i}"' + "\nmore" * (i % 4) for i in range(400)]
+    content = pd.DataFrame({"note": notes, "user": "ann", "place": "New\nYork"}).to_csv(index=False)
+    monkeypatch.delattr(_Parser, "_is_event")
+    rows = read_whole([save(content)], ReadOptions())
+    assert rows.table["note"].to_pylist() == notes
+    lines = [number for number, line in enumerate(content.splitlines(), 1) if line.startswith('"')]
+    assert [int(rows.place(row).split()[-1]) for row in range(400)] == lines
 
 
 def zipped(content):
