@@ -1,24 +1,16 @@
-"""Run the paper's experiment and print its tables beside the published figures."""
+"""`cmf-core bench`: the paper's experiment."""
 
 import argparse
 import json
 import sys
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    source = parser.add_mutually_exclusive_group()
-    source.add_argument("--data", metavar="PATH", help="the MovieLens 100K folder or zip")
-    source.add_argument("--download", action="store_true", help="fetch MovieLens 100K into your cache")
-    parser.add_argument("--runs", type=int, default=50, metavar="N", help="random splits to average (default: 50)")
-    parser.add_argument("--json", action="store_true", help="print JSON in place of the tables")
-    parser.add_argument("--plot", metavar="FILE", help="also draw the AUROC table")
+from cmf_core._checks import check_integer
+from cmf_core._extras import import_extra
+from cmf_core._progress import progress_bar
+from cmf_core.paper import data, experiment, report
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from cmf_core._checks import check_integer
-    from cmf_core._extras import import_extra
-    from cmf_core._progress import progress_bar
-    from cmf_core.paper import data, experiment, report
 
     runs = check_integer(arguments.runs, "--runs", least=1)
     if arguments.plot:

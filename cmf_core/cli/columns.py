@@ -1,5 +1,6 @@
 """From a file's text to what a model takes: labels, lists of labels, numbers and times."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -11,7 +12,7 @@ from cmf_core._types import Array, ArrowArray
 from cmf_core.cli.messages import UsageError
 from cmf_core.files.cells import tidy
 from cmf_core.files.errors import warn
-from cmf_core.files.matching import mostly_match
+from cmf_core.files.matching import mostly_match, sample_of
 from cmf_core.files.numbers import look_fractional, look_like_amounts, look_numeric, read_numbers
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Rows
@@ -88,6 +89,8 @@ class Converter:
                 f"{rows.file}: column {name!r} holds numbers with a unit, which are read as labels; "
                 f"remove the unit, or give {as_labels}"
             )
+        else:
+            warn_of_respellings(rows, name, "labels", f"mend the file, or give {as_labels}")
         return "label", column
 
     def finite_numbers(self, rows: Rows, name: str, remedy: str) -> Array:
@@ -133,6 +136,16 @@ def _warn_of_times(rows: Rows, name: str, form: str, role: str) -> None:
         f"{rows.file}: column {name!r} may hold {form}, but is read as {role}s; "
         f"say which with --role {name}=time or --role {name}={role}"
     )
+
+
+def warn_of_respellings(rows: Rows, name: str, kind: str, remedy: str) -> None:
+    """Point out a word that was typed in two ways, as "Yes" and "yes." are."""
+    seen: dict[str, str] = {}
+    for text in sample_of(rows.table[name]).to_pylist():
+        word = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+        if word.replace(" ", "").isalpha() and seen.setdefault(word, text) != text:
+            warn(f"{rows.file}: column {name!r} holds {seen[word]!r} and {text!r}, which are two {kind}; {remedy}")
+            return
 
 
 def require_columns(rows: Rows, names: Iterable[str], asker: str) -> None:

@@ -1,27 +1,15 @@
-"""Hold out some of a log's events, and compare the models with trivial baselines on them."""
+"""`cmf-core evaluate`: the models beside trivial baselines."""
 
 import argparse
 
-from cmf_core.cli import options
+import cmf_core
+from cmf_core._extras import import_extra
 from cmf_core.cli.messages import UsageError
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_events_argument(parser)
-    options.add_training_arguments(parser)
-    add = parser.add_argument
-    add("--model", choices=("classifier", "regressor"), help="for --target (default: as for fit)")
-    add(
-        "--split",
-        choices=("random", "time", "labels"),
-        default="random",
-        help="hold out events at random, the latest, or all those of some labels (default: random)",
-    )
-    add("--by", metavar="COLUMN", help="the column of times or labels to split by")
-    add("-k", type=options.whole_number(1), default=10, help="the length of the lists for --mode (default: 10)")
-    add("--plot", metavar="FILE", help="also draw the first metric")
-    options.add_output_arguments(parser)
-    options.add_reading_arguments(parser)
+from cmf_core.cli.options import check_output
+from cmf_core.cli.training import Training
+from cmf_core.files.source import read_whole
+from cmf_core.files.writing import output_format, write_tables
+from cmf_core.tables.table import list_names
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -31,15 +19,12 @@ def run(arguments: argparse.Namespace) -> None:
         raise UsageError(f"--model {arguments.model} needs --target")
     if arguments.split == "labels" and arguments.by is None:
         raise UsageError("--split labels needs --by COLUMN, the column whose labels are held out")
-    import cmf_core
-    from cmf_core._extras import import_extra
-    from cmf_core.cli.training import Training
-    from cmf_core.files.source import read_whole
-    from cmf_core.files.writing import output_format, write_tables
+    if arguments.split == "random" and arguments.by is not None:
+        raise UsageError("--by needs --split time or --split labels")
 
     # What can go wrong with the results does so before the work.
     for path in arguments.output, arguments.plot:
-        options.check_output(path, arguments.files)
+        check_output(path, arguments.files)
     if arguments.output:
         output_format(arguments.output)
     if arguments.plot:
@@ -48,6 +33,8 @@ def run(arguments: argparse.Namespace) -> None:
     training = Training(arguments, by=[arguments.by] if arguments.by else [])
     rows = read_whole(arguments.files, training.options)
     events, kind = training.features(rows), None
+    if arguments.split == "time" and arguments.by is None and list(training.roles.values()).count("time") != 1:
+        raise UsageError(f"--split time needs --by, one of the columns {list_names(events.column_names)}")
     if arguments.target is not None:
         kind, target = training.target(rows)
         events = events.append_column(arguments.target, target)

@@ -1,53 +1,26 @@
-"""Learn a model from a log of events, and save it. Say which with --target, --mode or --model cmf."""
+"""`cmf-core fit`: from a log to a model file."""
 
 import argparse
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from cmf_core.cli import options
+import cmf_core
+from cmf_core._progress import progress_bar
 from cmf_core.cli.messages import UsageError, note
-
-if TYPE_CHECKING:
-    from cmf_core.cli.training import Training
+from cmf_core.cli.options import check_output
+from cmf_core.cli.training import Training
+from cmf_core.cli.values import name_list
+from cmf_core.files.opening import expand
+from cmf_core.files.source import read_batches, read_whole
 
 _CMF_OPTIONS = ("dims", "nnz", "centring")
-_OTHER_OPTIONS = ("attributes",)
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_events_argument(parser)
-    parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
-    parser.add_argument(
-        "--model",
-        choices=("classifier", "regressor", "ranker", "cmf"),
-        help="(default: the ranker for --mode; the regressor for a --target of three or more numbers, "
-        "and the classifier for any other)",
-    )
-    options.add_training_arguments(parser)
-    parser.add_argument(
-        "--attributes",
-        type=options.pair("item=genres,year"),
-        action="append",
-        metavar="COLUMN=A,B",
-        help="the columns that describe another's labels (default: found in the data)",
-    )
-    parser.add_argument(
-        "--user", metavar="COLUMN", help="for --mode: whose events they are (default: found in the data)"
-    )
-    add = parser.add_argument_group("for --model cmf").add_argument
-    add("--dims", type=_dims, action="append", metavar="[COLUMN=]N", help="most positions of a mode (default: 64)")
-    add("--nnz", type=options.whole_number(1), metavar="N", help="positions of a random-indexed label (default: 4)")
-    add("--centring", choices=("slice", "fibre"), help="(default: slice)")
-    options.add_reading_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     _check_task(arguments)
-    from cmf_core.cli.training import Training
-    from cmf_core.files.opening import expand
 
-    options.check_output(arguments.output, expand(arguments.files))
-    attributes = {name: list(options.name_list(text)) for name, text in arguments.attributes or ()}
+    check_output(arguments.output, expand(arguments.files))
+    attributes = {name: list(name_list(text)) for name, text in arguments.attributes or ()}
     training = Training(
         arguments,
         user=[arguments.user] if arguments.user else [],
@@ -63,11 +36,6 @@ def run(arguments: argparse.Namespace) -> None:
     note(f"{arguments.output}: {type(model).__name__} of {model.n_events_:,} events, from {columns}")
 
 
-def _dims(text: str) -> tuple[str, int]:
-    name, _, size = text.rpartition("=")
-    return name.strip(), options.whole_number(1)(size)
-
-
 def _check_task(arguments: argparse.Namespace) -> None:
     model = arguments.model
     if arguments.output == "-":
@@ -79,32 +47,28 @@ def _check_task(arguments: argparse.Namespace) -> None:
             raise UsageError(f"--model {model} {'needs' if model in models else 'takes no'} --{option}")
     if arguments.user is not None and arguments.mode is None:
         raise UsageError("--user needs --mode")
-    for option in _OTHER_OPTIONS if model == "cmf" else _CMF_OPTIONS:
+    for option in ("attributes",) if model == "cmf" else _CMF_OPTIONS:
         if getattr(arguments, option) is not None:
             raise UsageError(f"--{option} is {'not' if model == 'cmf' else 'only'} for --model cmf")
 
 
-def _fit_stream(arguments: argparse.Namespace, training: "Training") -> Any:
-    from cmf_core._progress import progress_bar
-    from cmf_core.files.source import read_batches
+def _fit_stream(arguments: argparse.Namespace, training: Training) -> Any:
 
     model = None
     batches = read_batches(arguments.files, training.options)
     with closing(batches), progress_bar(None, None, "fitting", "events") as advance:
         for rows in batches:
             events, weights = training.features(rows), training.weights(rows)
-            if model is None:
-                model = _new_cmf(arguments, training.roles)
             if weights is None or weights.any():
+                model = model or _new_cmf(arguments, training.roles)
                 model.partial_fit(events, sample_weight=weights)
             advance(len(rows))
-    if model is None or not model.__sklearn_is_fitted__():
+    if model is None:
         raise UsageError("every --weight is zero: there are no events to learn from")
     return model.set_params(progress=None, n_threads=None)
 
 
 def _new_cmf(arguments: argparse.Namespace, roles: dict[Any, str]) -> Any:
-    from cmf_core import CMF
 
     for name, role in roles.items():
         if role != "label":
@@ -114,17 +78,19 @@ def _new_cmf(arguments: argparse.Namespace, roles: dict[Any, str]) -> Any:
             )
     settings = {name: getattr(arguments, name) for name in _CMF_OPTIONS if getattr(arguments, name) is not None}
     if "dims" in settings:
-        dims = dict(settings["dims"])
+        dims, nnz = dict(settings["dims"]), arguments.nnz or cmf_core.CMF().nnz
+        if min(dims.values()) < nnz:
+            raise UsageError(f"--dims must be at least --nnz, which is {nnz}")
         if list(dims) == [""]:
             settings["dims"] = dims[""]
         else:
             settings["dims"] = (dict.fromkeys(roles, dims.pop("")) if "" in dims else {}) | dims
-    return CMF(**settings, roles=roles, random_state=arguments.seed, n_threads=arguments.threads, progress=False)
+    return cmf_core.CMF(
+        **settings, roles=roles, random_state=arguments.seed, n_threads=arguments.threads, progress=False
+    )
 
 
-def _fit_whole(arguments: argparse.Namespace, training: "Training", attributes: dict[str, list[str]]) -> Any:
-    import cmf_core
-    from cmf_core.files.source import read_whole
+def _fit_whole(arguments: argparse.Namespace, training: Training, attributes: dict[str, list[str]]) -> Any:
 
     rows = read_whole(arguments.files, training.options)
     events, weights = training.features(rows), training.weights(rows)

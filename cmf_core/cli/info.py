@@ -1,4 +1,4 @@
-"""Describe this build or, given a model file, that model."""
+"""`cmf-core info`: facts about this build or a model. The two need different imports, so each has its own."""
 
 import argparse
 import json
@@ -6,11 +6,6 @@ import platform
 from typing import Any
 
 _LISTED = 12  # of a model's classes or terms
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", nargs="?", metavar="MODEL", help="a file that fit wrote")
-    parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -1,41 +1,12 @@
-"""Errors and warnings as single lines on standard error, in the command line's own terms."""
+"""Errors and warnings as single lines on standard error, and the exit status."""
 
 import io
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable
 
-from cmf_core.files.errors import FileError, FileWarning
-
 FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
-
-# The models' messages name Python's arguments. Each pattern is tried outside quotes, so no label or column changes.
-_WORDS = {
-    "exclude_on": "--exclude-on",
-    "target_class": "--target-class",
-    "sample_weight": "--weight",
-    "random_state": "--seed",
-    "n_threads": "--threads",
-    "CMFRanker": "the ranker (fit --mode)",
-    "CMFClassifier": "the classifier (--model classifier)",
-    "CMFRegressor": "the regressor (--model regressor)",
-    "dims": "--dims",
-    "nnz": "--nnz",
-    "roles": "--role",
-    "y": "the --target",
-    "needs by": "needs --by",
-}
-_FIRST_WORDS = "mode|user|exclude|candidates|attributes|target|split|by|rank"
-_QUOTED = r"""(?<!\w)(?:'[^']*'|"[^"]*")"""
-_PYTHON_TERMS = re.compile(
-    rf"roles=\{{(?P<column>{_QUOTED}): '(?P<role>\w+)'\}}"
-    rf"|(?P<keyword>exclude_on|dims|nnz|by|split|model|mode|target)=(?P<value>\[[^]]*]|\{{[^}}]*\}}|{_QUOTED}|\w+)"
-    rf"|{_QUOTED}"
-    rf"|(?<![\w./\\-])(?P<word>{'|'.join(_WORDS)})(?![\w/\\]|\.\w)"
-    rf"|^(?P<first>{_FIRST_WORDS})(?= (?:must|names|has|lacks|is))"
-)
 
 
 class UsageError(ValueError):
@@ -44,18 +15,6 @@ class UsageError(ValueError):
 
 def note(message: str) -> None:
     print(message, file=sys.stderr)
-
-
-def in_option_terms(message: str) -> str:
-    def translate(found: re.Match[str]) -> str:
-        if found["role"]:
-            return f"--role {found['column'][1:-1]}={found['role']}"
-        if found["keyword"]:
-            value = re.sub(r"""[][{}'"]""", "", found["value"]).replace(", ", ",").replace(": ", "=")
-            return f"--{found['keyword'].replace('_', '-')} {value}"
-        return f"--{found['first']}" if found["first"] else _WORDS.get(found["word"], found[0])
-
-    return _PYTHON_TERMS.sub(translate, message)
 
 
 def run_reporting(run: Callable[[], None]) -> int:
@@ -67,7 +26,7 @@ def run_reporting(run: Callable[[], None]) -> int:
     def show_once(message: Warning | str, *_: object, **__: object) -> None:
         if str(message) not in shown:
             shown.add(str(message))
-            _report("warning", str(message) if isinstance(message, FileWarning) else in_option_terms(str(message)))
+            _report("warning", str(message))
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
@@ -92,10 +51,8 @@ def run_reporting(run: Callable[[], None]) -> int:
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    if isinstance(error, UsageError | FileError | OSError | ImportError):
-        return str(error)
-    if isinstance(error, ValueError | TypeError | MemoryError):
-        return in_option_terms(str(error) or "out of memory")
+    if isinstance(error, ValueError | TypeError | MemoryError | OSError | ImportError):
+        return str(error) or "out of memory"
     return f"unexpected {type(error).__name__}: {error} (set CMF_CORE_TRACEBACK=1 to see where)"
 
 

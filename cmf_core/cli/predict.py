@@ -1,43 +1,32 @@
-"""Score events with a saved model. The result is the input's rows with a score column."""
+"""`cmf-core predict`: a score for each row."""
 
 import argparse
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
 
-from cmf_core.cli import options
+import numpy as np
+import pyarrow as pa
+
+from cmf_core._types import ArrowArray
+from cmf_core.cli.columns import require_columns
+from cmf_core.cli.options import check_output
+from cmf_core.cli.saved import SavedModel, class_texts
+from cmf_core.files.cells import text_column
 from cmf_core.files.errors import warn
-
-if TYPE_CHECKING:
-    from cmf_core.cli.saved import SavedModel
-    from cmf_core.files.rows import Rows
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a file that fit wrote")
-    options.add_events_argument(parser)
-    parser.add_argument(
-        "--target-class",
-        metavar="CLASS",
-        help="score a classifier's probability of this class (default: the last of two, or the likeliest of more)",
-    )
-    options.add_output_arguments(parser)
-    options.add_threads_argument(parser)
-    options.add_reading_arguments(parser)
+from cmf_core.files.rows import Rows
+from cmf_core.files.writing import write_tables
+from cmf_core.tables.arrays import to_arrow
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from cmf_core.cli.saved import SavedModel
-    from cmf_core.files.writing import write_tables
 
-    options.check_output(arguments.output, [arguments.model])
+    check_output(arguments.output, [arguments.model])
     saved = SavedModel(arguments)
     position = saved.class_position(arguments.target_class)
     with closing(saved.batches(arguments.files, "scoring")) as batches:
         write_tables((_scored(saved, rows, position) for rows in batches), arguments.output, arguments.raw)
 
 
-def _scored(saved: "SavedModel", rows: "Rows", position: int | None) -> Any:
-    from cmf_core.cli.columns import require_columns
+def _scored(saved: SavedModel, rows: Rows, position: int | None) -> pa.Table:
 
     require_columns(rows, saved.roles, "the model needs")
     table = rows.table
@@ -51,12 +40,7 @@ def _scored(saved: "SavedModel", rows: "Rows", position: int | None) -> Any:
     return table
 
 
-def _scores(saved: "SavedModel", rows: "Rows", position: int | None) -> dict[str, Any]:
-    import numpy as np
-
-    from cmf_core.cli.saved import class_texts
-    from cmf_core.files.cells import text_column
-    from cmf_core.tables.arrays import to_arrow
+def _scores(saved: SavedModel, rows: Rows, position: int | None) -> dict[str, ArrowArray]:
 
     model, events = saved.model, saved.table(rows, saved.roles)
     if not saved.is_classifier:

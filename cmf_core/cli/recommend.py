@@ -1,39 +1,26 @@
-"""List the best labels of one column for each context. A column that the contexts lack counts as unknown."""
+"""`cmf-core recommend`: a list for each context."""
 
 import argparse
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from cmf_core.cli import options
+import numpy as np
+import pyarrow as pa
+
+from cmf_core.base.recommend import RESULT_COLUMNS
+from cmf_core.cli.columns import require_columns
 from cmf_core.cli.messages import UsageError
-
-if TYPE_CHECKING:
-    from cmf_core.cli.saved import SavedModel
-    from cmf_core.files.rows import Rows
+from cmf_core.cli.options import check_output
+from cmf_core.cli.saved import SavedModel
+from cmf_core.files.names import respell
+from cmf_core.files.rows import Rows
+from cmf_core.files.source import read_whole
+from cmf_core.files.writing import write_tables
+from cmf_core.tables.arrays import combined, to_arrow, to_numpy
+from cmf_core.tables.table import list_names
 
 _RESULT_ROWS = 1 << 21  # of one batch
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a file that fit wrote")
-    options.add_events_argument(parser, "CONTEXTS")
-    add = parser.add_argument
-    add("--mode", metavar="COLUMN", help="the column to rank (default: the ranker's own)")
-    add("-k", type=options.whole_number(1), default=10, help="labels for each context (default: 10)")
-    add("--exclude", metavar="FILE", help="events whose labels must not come again, such as the training log")
-    add(
-        "--exclude-on",
-        type=options.name_list,
-        metavar="A,B",
-        help="the columns on which an event must match; needed if --exclude has more than two",
-    )
-    add("--candidates", metavar="FILE", help="the labels to rank, with their attributes (default: all that are known)")
-    add("--target-class", metavar="CLASS", help="rank by a classifier's probability of this class")
-    add("--ignore", type=options.name_list, default=(), metavar="A,B", help="columns of the files to pass over")
-    options.add_output_arguments(parser)
-    options.add_threads_argument(parser)
-    options.add_reading_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -41,25 +28,15 @@ def run(arguments: argparse.Namespace) -> None:
         raise UsageError("--exclude-on needs --exclude")
     if [*arguments.files, arguments.exclude, arguments.candidates].count("-") > 1:
         raise UsageError("only one file can be standard input")
-    from cmf_core.cli.saved import SavedModel
-    from cmf_core.files.writing import write_tables
 
     others = filter(None, [arguments.model, arguments.exclude, arguments.candidates])
-    options.check_output(arguments.output, [*arguments.files, *others])
+    check_output(arguments.output, [*arguments.files, *others])
     saved = SavedModel(arguments, arguments.ignore)
     with closing(saved.batches(arguments.files, "recommending", max(_RESULT_ROWS // arguments.k, 1))) as batches:
         write_tables(_lists(saved, batches, arguments), arguments.output, arguments.raw)
 
 
-def _lists(saved: "SavedModel", batches: Iterator["Rows"], arguments: argparse.Namespace) -> Iterator[Any]:
-    import numpy as np
-    import pyarrow as pa
-
-    from cmf_core.base.recommend import RESULT_COLUMNS
-    from cmf_core.cli.columns import require_columns
-    from cmf_core.files.names import respell
-    from cmf_core.files.source import read_whole
-    from cmf_core.tables.arrays import combined, to_arrow, to_numpy
+def _lists(saved: SavedModel, batches: Iterator[Rows], arguments: argparse.Namespace) -> Iterator[pa.Table]:
 
     mode, spellings = _ranked_column(saved, arguments.mode), saved.options.expected
     ignored = respell(arguments.ignore, spellings)
@@ -91,18 +68,25 @@ def _lists(saved: "SavedModel", batches: Iterator["Rows"], arguments: argparse.N
         first_row += len(rows)
 
 
-def _ranked_column(saved: "SavedModel", given: str | None) -> str:
-    if given is not None:
-        return saved.column(given, "--mode")
-    if not hasattr(saved.model, "mode_"):
-        labelled = ", ".join(repr(name) for name, role in saved.roles.items() if role == "label")
-        raise UsageError(f"--mode must name the column to rank, one of {labelled}")
-    return str(saved.model.mode_)
+def _ranked_column(saved: SavedModel, given: str | None) -> str:
+    model = saved.model
+    rankable = [name for name, role in saved.roles.items() if role == "label"]
+    if hasattr(model, "mode_"):
+        rankable, given = [str(model.mode_)], given or str(model.mode_)
+    if given is None or (mode := saved.column(given, "--mode")) not in rankable:
+        raise UsageError(f"--mode must name the column to rank, one of {list_names(rankable)}")
+    if hasattr(type(model), "indexes_"):
+        n_labels, dim = model.indexes_[model.modes_.index(saved.names[mode])].shape
+        if n_labels > dim:
+            raise UsageError(
+                f"this CMF has hashed the {n_labels} labels of {mode!r} into {dim} positions, and cannot rank them; "
+                f"fit it with --dims {mode}={n_labels}, or fit the ranker with --mode {mode}"
+            )
+    return mode
 
 
-def _known_columns(saved: "SavedModel", rows: "Rows", ignored: Sequence[str]) -> list[str]:
+def _known_columns(saved: SavedModel, rows: Rows, ignored: Sequence[str]) -> list[str]:
     """A column that `fit` never saw may be a misspelt one, so it is not passed over unasked."""
-    from cmf_core.tables.table import list_names
 
     names = [name for name in rows.table.column_names if name not in ignored]
     known = [name for name in names if name in saved.roles]
@@ -119,10 +103,8 @@ def _known_columns(saved: "SavedModel", rows: "Rows", ignored: Sequence[str]) ->
     return known
 
 
-def _exclusion_keys(events: "Rows", given: Sequence[str], mode: str, saved: "SavedModel") -> list[str]:
+def _exclusion_keys(events: Rows, given: Sequence[str], mode: str, saved: SavedModel) -> list[str]:
     """The columns, besides the ranked one, on which an excluded event must match a context."""
-    from cmf_core.cli.columns import require_columns
-    from cmf_core.tables.table import list_names
 
     require_columns(events, [mode, *given], "--exclude needs")
     present = events.table.column_names

@@ -1,30 +1,36 @@
 """A saved model, and files read in the way that it needs."""
 
 import argparse
+import re
 import warnings
 from collections.abc import Generator, Iterable
 from contextlib import closing
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cmf_core._progress import progress_bar
-from cmf_core._types import ArrowArray, Name, TableLike
+from cmf_core._types import Array, ArrowArray, Name, TableLike
 from cmf_core.cli.columns import Converter
 from cmf_core.cli.messages import UsageError
 from cmf_core.cli.options import read_options
 from cmf_core.files.cells import without
 from cmf_core.files.errors import warn
-from cmf_core.files.matching import matches
+from cmf_core.files.matching import matches, sample_of
 from cmf_core.files.names import respell
 from cmf_core.files.rows import Rows
 from cmf_core.files.source import read_batches
 from cmf_core.loading import load
+from cmf_core.tables.arrays import to_arrow
 from cmf_core.tables.encoder import UnknownLabelsWarning
 from cmf_core.tables.numbering import is_text
 from cmf_core.tables.table import as_table, list_names
-from cmf_core.tables.text import canonical_texts, parse_kind
+from cmf_core.tables.text import canonical_texts
+
+_SEPARATOR = "[|,;]"
 
 
 class SavedModel:
@@ -40,12 +46,7 @@ class SavedModel:
         self._na = (*notes.get("na", ()), *self.options.na)
         habits, time_units = notes.get("habits", {}), notes.get("time_units", {})
         self._converter = Converter(self.options._replace(na=self._na), separators, habits, time_units)
-        encoder = self.model._fitted.encoder
-        self._vocabularies = {
-            str(mode.column): vocabulary
-            for mode, vocabulary in zip(encoder.modes, encoder.vocabularies, strict=True)
-            if mode.part == "label"
-        }
+        self._split_checked: set[str] = set()
 
     @property
     def is_classifier(self) -> bool:
@@ -84,22 +85,42 @@ class SavedModel:
         for name in names:
             column = without(rows.table[name], self._na)
             column = self._converter.column(rows.with_table(pa.table({name: column})), name, self.roles[name])
-            if name in self._vocabularies and is_text(column.type) and not rows.typed:
-                if self._vocabularies[name].had_lists and matches(column, r"(?s).*[|,;].*").any():
-                    warn(f"the model has several labels in a cell of {name!r}; split them, as in --multi '{name}=|'")
-                column = _as_trained(column, parse_kind(self._vocabularies[name].kind))
+            if self.roles[name] == "label" and is_text(column.type) and not rows.typed:
+                self._warn_of_unsplit(column, name)
+                column = _as_trained(column, self._labels[name])
             columns[name] = column
         return as_table(pa.table(columns)).renamed([self.names.get(name, name) for name in columns])
+
+    @cached_property
+    def _labels(self) -> dict[str, Array]:
+        return dict(zip(map(str, self.model.modes_), self.model.labels_, strict=True))
+
+    def _warn_of_unsplit(self, column: ArrowArray, name: str) -> None:
+        """Point out a cell that is no label, but a list of labels. A model from Python knows no separators."""
+        if name in self._split_checked:
+            return
+        self._split_checked.add(name)
+        sample = sample_of(column)
+        cells = sample.filter(to_arrow(matches(sample, f".*{_SEPARATOR}.*"))).to_pylist()
+        known = set(map(str, self._labels[name])) if cells else set()
+        for cell in cells:
+            first, mark, *_ = re.split(f" *({_SEPARATOR}) *", cell)
+            if cell not in known and first in known:
+                warn(
+                    f"{cell!r} is no label of the model, but {first!r} is; to split cells, give --multi '{name}={mark}'"
+                )
+                return
 
 
 def class_texts(model: Any) -> list[str]:
     return [str(text) for text in canonical_texts(pa.array(model.classes_.tolist())).to_pylist()]
 
 
-def _as_trained(texts: ArrowArray, kind: pa.DataType) -> ArrowArray:
+def _as_trained(texts: ArrowArray, labels: Array) -> ArrowArray:
     """Where a model was fitted on numbers or booleans, the 4.0 and True of a text file are its 4 and true."""
-    if pa.types.is_boolean(kind):
+    example = next((label for label in labels if label is not None), None)
+    if isinstance(example, bool | np.bool_):
         return pc.ascii_lower(texts)
-    if (pa.types.is_integer(kind) or pa.types.is_floating(kind)) and not pc.all(pc.ascii_is_decimal(texts)).as_py():
+    if isinstance(example, int | float | np.number) and not pc.all(pc.ascii_is_decimal(texts)).as_py():
         return pc.replace_substring_regex(texts, r"^(-?\d+)(?:(\.\d*[1-9])|\.)0*$", r"\1\2")
     return texts

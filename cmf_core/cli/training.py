@@ -7,16 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cmf_core._types import Array, ArrowArray
-from cmf_core.cli.columns import Converter, holds_text, require_columns
+from cmf_core.cli.columns import Converter, holds_text, require_columns, warn_of_respellings
 from cmf_core.cli.messages import UsageError
 from cmf_core.cli.options import read_options
 from cmf_core.files.errors import FileError
 from cmf_core.files.numbers import look_numeric
 from cmf_core.files.rows import Rows
 from cmf_core.tables.arrays import combined, is_valid, to_arrow
-from cmf_core.tables.text import TEXT, restore_type
-
-_NUMERIC_TYPES = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+from cmf_core.tables.text import TEXT, is_number, restore_type
 
 
 class Training:
@@ -70,18 +68,19 @@ class Training:
         if column.null_count:
             raise rows.cell_error(name, int(is_valid(column).argmin()), "but is the --target; fill or delete the row")
         column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        untyped, n_values = not rows.typed and holds_text(column), len(pc.unique(column))
         if kind is None:
-            numeric = any(is_kind(column.type) for is_kind in _NUMERIC_TYPES) or (
-                holds_text(column) and not rows.typed and look_numeric(column, self.options.decimal)
-            )
-            kind = "regressor" if numeric and len(pc.unique(column)) > 2 else "classifier"
+            numeric = is_number(column.type) or (untyped and look_numeric(column, self.options.decimal))
+            kind = "regressor" if numeric and n_values > 2 else "classifier"
         if kind == "regressor":
             remedy = "mend the row or, if the --target holds classes, give --model classifier"
             return kind, to_arrow(self.converter.finite_numbers(rows, name, remedy))
-        if holds_text(column) and not rows.typed:
-            # As numbers, the classes 2 and 10 come in that order.
-            column = restore_type(column.cast(TEXT), "int64")
-            column = column if pa.types.is_integer(column.type) else combined(rows.table[name])
+        if n_values == 1:
+            raise FileError(f"{rows.file}: the --target has one class, {column[0].as_py()!r}, and needs two or more")
+        if untyped:
+            warn_of_respellings(rows, name, "classes", "mend the file")
+            numbers = restore_type(column.cast(TEXT), "int64")  # so that the classes 2 and 10 come in that order
+            column = numbers if pa.types.is_integer(numbers.type) else column
         return kind, column
 
     def notes(self) -> dict[str, Any]:

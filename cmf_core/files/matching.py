@@ -20,7 +20,11 @@ def is_true(flags: ArrowArray) -> Array:
     return np.asarray((to_numpy(flags.cast(pa.uint8()), np.uint8) == 1) & is_valid(flags))
 
 
+def sample_of(column: ArrowArray) -> ArrowArray:
+    """The distinct texts near the top, so that a common "n/a" counts once."""
+    return pc.unique((column.drop_null() if column.null_count else column).slice(0, _SAMPLED_ROWS))
+
+
 def mostly_match(column: ArrowArray, pattern: str) -> bool:
-    """Whether most of the distinct texts near the top do, so that a common "n/a" counts once."""
-    sample = pc.unique((column.drop_null() if column.null_count else column).slice(0, _SAMPLED_ROWS))
+    sample = sample_of(column)
     return 2 * int(matches(sample, pattern).sum()) > len(sample)

@@ -19,6 +19,7 @@ import pyarrow as pa
 from cmf_core.files.errors import FileError
 
 STANDARD_INPUT = "-"
+PARQUET = ("parquet", "pq", "parq")
 
 
 def _only_member(stream: IO[bytes]) -> IO[bytes]:

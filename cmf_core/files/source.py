@@ -11,7 +11,7 @@ from cmf_core.files.delimited import read_delimited
 from cmf_core.files.errors import FileError
 from cmf_core.files.json_lines import read_json_lines
 from cmf_core.files.names import respell
-from cmf_core.files.opening import display_name, endings, expand, open_bytes
+from cmf_core.files.opening import PARQUET, display_name, endings, expand, open_bytes
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Rows, concatenate
 from cmf_core.files.text import Text
@@ -22,7 +22,6 @@ from cmf_core.tables.table import list_names
 BATCH_ROWS = 1 << 20
 BATCH_BYTES = 1 << 26
 
-_PARQUET = ("parquet", "pq", "parq")
 _WORKBOOKS = ("xlsx", "xlsm")
 _JSON_LINES = ("jsonl", "ndjson", "json")
 _OTHER_SPREADSHEETS = ("xls", "xlsb", "ods", "numbers")
@@ -63,8 +62,8 @@ def _read_file(path: str, options: ReadOptions) -> Iterator[Rows]:
     name, (ending, compression) = display_name(path), endings(path, options.format)
     if ending in _OTHER_SPREADSHEETS:
         raise FileError(f"{name}: .{ending} files cannot be read; save it as .xlsx or .csv, or give --format")
-    with open_bytes(path, compression, rewindable=ending in _PARQUET + _WORKBOOKS) as stream:
-        if ending in _PARQUET:
+    with open_bytes(path, compression, rewindable=ending in PARQUET + _WORKBOOKS) as stream:
+        if ending in PARQUET:
             from cmf_core.files.parquet import read_parquet
 
             yield from read_parquet(stream, name, options)

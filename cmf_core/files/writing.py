@@ -13,7 +13,7 @@ from cmf_core._atomic import replacing
 from cmf_core.files.cells import text_column
 from cmf_core.files.csv_text import as_text, csv_lines
 from cmf_core.files.errors import FileError
-from cmf_core.files.opening import endings
+from cmf_core.files.opening import PARQUET, endings
 
 _UNWRITTEN = ("xlsx", "xlsm", "xls", "ods", "json", "jsonl", "ndjson")
 _PIECE_ROWS = 1 << 16
@@ -32,7 +32,7 @@ def write_tables(tables: Iterable[pa.Table], path: str | None, raw: bool) -> Non
         file: Any = stack.enter_context(replacing(path))
         if compression:
             file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
-        if ending in ("parquet", "pq", "parq"):
+        if ending in PARQUET:
             _write_parquet(tables, file)
         else:
             _write_csv(tables, file, "\t" if ending == "tsv" else ",", raw)

@@ -7,8 +7,7 @@ import pytest
 
 import cmf_core
 from cmf_core import _native
-from cmf_core.cli import COMMANDS, info, main
-from cmf_core.cli.messages import in_option_terms
+from cmf_core.cli import info, main
 
 ROOT = Path(cmf_core.__file__).parents[1]
 
@@ -22,7 +21,7 @@ ROOT = Path(cmf_core.__file__).parents[1]
         ("fit log.csv -o x --model cmf --target item", "--model cmf takes no --target"),
         ("fit log.csv -o x --model regressor", "needs --target"),
         ("fit log.csv -o x --mode item --dims 8", "--dims is only for --model cmf"),
-        ("fit log.csv -o x --model cmf --dims 2", "--dims (with --nnz 4)"),
+        ("fit log.csv -o x --model cmf --dims 2", "--dims must be at least --nnz, which is 4"),
         ("fit log.csv -o x --model cmf --role user=id", "one of label, number, time, ignore"),
         ("fit log.csv -o x --model cmf --multi genre", "not of the form 'genres=|'"),
         ("fit log.csv -o x --model cmf --encoding klingon", "not a known encoding"),
@@ -40,9 +39,10 @@ ROOT = Path(cmf_core.__file__).parents[1]
         ("predict m log.csv --target-class 1", "is for a classifier"),
         ("recommend m log.csv", "--mode must name the column to rank"),
         ("recommend m log.csv --mode item -k 0", "at least 1"),
-        ("recommend m log.csv --mode user", "--dims"),
+        ("recommend m log.csv --mode user", "fit it with --dims user="),
         ("recommend m log.csv --mode item --exclude log.csv", "as in --exclude-on user,item"),
         ("recommend m ratings.csv --mode item", "--ignore price,when,rating"),
+        ("evaluate log.csv --mode item --by user", "--by needs --split"),
         ("evaluate log.csv", "say what to judge"),
     ],
 )
@@ -54,17 +54,13 @@ def test_a_mistake_is_one_line_that_names_its_cure(cli, log, ratings, command, m
     assert not Path("x").exists()
 
 
-@pytest.mark.parametrize(
-    ("python", "command_line"),
-    [
-        ("fit with roles={'dims': 'label'}", "fit with --role dims=label"),
-        ("see exclude_on, such as exclude_on=['user', 'item']", "see --exclude-on, such as --exclude-on user,item"),
-        ("the model's column 'dims' needs more dims", "the model's column 'dims' needs more --dims"),
-        ("cannot load runs/dims.cmf", "cannot load runs/dims.cmf"),
-    ],
-)
-def test_python_terms_become_options(python, command_line):
-    assert in_option_terms(python) == command_line
+def test_a_word_that_is_typed_in_two_ways_is_pointed_out(cli):
+    Path("a.csv").write_text("user,item,liked\n" + "a1,tea,yes\nA1,jam,no\n" * 5 + "a1,Tea,yes.\n")
+    warnings = cli("fit a.csv -o m --target liked").err.splitlines()[:-1]
+    assert len(warnings) == 2
+    assert "'tea' and 'Tea', which are two labels" in warnings[0]
+    assert "'yes' and 'yes.', which are two classes" in warnings[1]
+    assert "Tea" not in cli("fit a.csv -o m --target liked --role item=label").err
 
 
 def test_a_missing_extra_names_its_install_command(cli, log, monkeypatch):
@@ -87,7 +83,7 @@ def test_build_info(cli):
     assert facts["BLAS"]
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", ["fit", "predict", "recommend", "evaluate", "info", "bench"])
 def test_help(capsys, command):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])
