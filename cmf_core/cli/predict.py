@@ -10,11 +10,11 @@ from cmf_core._types import ArrowArray
 from cmf_core.cli.columns import require_columns
 from cmf_core.cli.options import check_output
 from cmf_core.cli.saved import SavedModel, class_texts
-from cmf_core.files.cells import text_column
 from cmf_core.files.errors import warn
 from cmf_core.files.rows import Rows
 from cmf_core.files.writing import write_tables
 from cmf_core.tables.arrays import to_arrow
+from cmf_core.tables.text import TEXT
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -50,5 +50,5 @@ def _scores(saved: SavedModel, rows: Rows, position: int | None) -> dict[str, Ar
     probabilities = model.predict_proba(events) if len(rows) else np.empty((0, n_classes))
     if position is not None or n_classes <= 2:
         return {"score": to_arrow(probabilities[:, -1 if position is None else position])}
-    likeliest = text_column(class_texts(model)).take(to_arrow(probabilities.argmax(axis=1)))
+    likeliest = pa.array(class_texts(model), TEXT).take(to_arrow(probabilities.argmax(axis=1)))
     return {"prediction": likeliest, "score": to_arrow(probabilities.max(axis=1))}

@@ -30,8 +30,8 @@ def tidy(column: ArrowArray, na: Sequence[str]) -> ArrowArray:
 def _composed(column: ArrowArray) -> ArrowArray:
     """In older versions of Arrow, `utf8_normalize` takes accents apart even when asked to compose them."""
     distinct = pc.unique(column).drop_null()
-    composed = text_column([unicodedata.normalize("NFC", text) for text in distinct.to_pylist()])
-    return composed.cast(column.type).take(pc.index_in(column, distinct))
+    composed = pa.array([unicodedata.normalize("NFC", text) for text in distinct.to_pylist()], column.type)
+    return composed.take(pc.index_in(column, distinct))
 
 
 def without(column: ArrowArray, missing: Sequence[str]) -> ArrowArray:
@@ -42,22 +42,9 @@ def without(column: ArrowArray, missing: Sequence[str]) -> ArrowArray:
         column = column.cast(column.type.value_type if pa.types.is_dictionary(column.type) else TEXT)
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column
-    return pc.if_else(pc.is_in(column, text_column(missing).cast(column.type)), pa.nulls(1, column.type)[0], column)
-
-
-def text_column(texts: Sequence[str], empty_is_null: bool = False) -> ArrowArray:
-    """Built from buffers, as `pa.array` imports pandas, which takes longer than most commands."""
-    data = list(map(str.encode, texts))
-    lengths = np.fromiter(map(len, data), np.int64, len(data))
-    validity = pa.py_buffer(np.packbits(lengths > 0, bitorder="little")) if empty_is_null else None
-    offsets = np.concatenate([[0], np.cumsum(lengths)])
-    return pa.Array.from_buffers(TEXT, len(data), [validity, pa.py_buffer(offsets), pa.py_buffer(b"".join(data))])
-
-
-def text_scalar(text: str) -> pa.Scalar:
-    return text_column([text])[0]
+    return pc.if_else(pc.is_in(column, pa.array(missing, column.type)), None, column)
 
 
 def text_cells(texts: Sequence[str]) -> ArrowArray:
     """As Arrow's CSV parser gives them."""
-    return text_column(texts, empty_is_null=True).cast(pa.string())
+    return without(pa.array(texts, pa.string()), [""])

@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cmf_core._types import ArrowArray
-from cmf_core.files.cells import text_scalar
 from cmf_core.files.matching import matches
 from cmf_core.tables.arrays import combined, to_arrow
 from cmf_core.tables.cells import is_list
@@ -21,9 +20,9 @@ def csv_lines(columns: list[ArrowArray], delimiter: str, raw: bool) -> memoryvie
     """A line for each row. Unless `raw`, a text that a spreadsheet would take for a formula gets an apostrophe."""
     cells = [_cells(column, delimiter, raw) for column in columns]
     if len(cells) == 1:
-        cells = [pc.coalesce(cells[0], text_scalar('""'))]  # a blank line is no row
-    lines = pc.binary_join_element_wise(*cells, text_scalar(delimiter), null_handling="replace")
-    lines = pc.binary_join_element_wise(lines, text_scalar(""), text_scalar("\n"))
+        cells = [pc.coalesce(cells[0], _text('""'))]  # a blank line is no row
+    lines = pc.binary_join_element_wise(*cells, _text(delimiter), null_handling="replace")
+    lines = pc.binary_join_element_wise(lines, _text(""), _text("\n"))
     end = np.frombuffer(lines.buffers()[1], np.int64)[len(lines)]
     return memoryview(lines.buffers()[2])[:end]
 
@@ -32,8 +31,8 @@ def as_text(column: ArrowArray) -> ArrowArray:
     column, kind = combined(column), column.type
     if is_list(kind) and not pa.types.is_nested(kind.value_type):
         members = column.cast(pa.large_list(TEXT))
-        filled = pa.LargeListArray.from_arrays(members.offsets, pc.coalesce(members.values, text_scalar("")))
-        return pc.if_else(members.is_valid(), pc.binary_join(filled, text_scalar("|")), pa.nulls(1, TEXT)[0])
+        filled = pa.LargeListArray.from_arrays(members.offsets, pc.coalesce(members.values, _text("")))
+        return pc.if_else(members.is_valid(), pc.binary_join(filled, _text("|")), None)
     if not pa.types.is_nested(kind):
         try:
             return column.cast(TEXT)
@@ -52,13 +51,15 @@ def _cells(column: ArrowArray, delimiter: str, raw: bool) -> ArrowArray:
     if not raw and any(start.encode() in data for start in _FORMULA_STARTS):
         formulas = matches(cells, r"(?s)[-=+@\t\r].*")
         if formulas.any():
-            quoted = pc.binary_join_element_wise(text_scalar("'"), cells, text_scalar(""))
+            quoted = pc.binary_join_element_wise(_text("'"), cells, _text(""))
             cells = pc.if_else(to_arrow(formulas & ~matches(cells, _NUMBER)), quoted, cells)
     # Semicolons and tabs too, at which a spreadsheet might split a cell and find a formula.
     special = f'"\n\r\t;{delimiter}'
     if any(character.encode() in data for character in special):
-        quoted = pc.binary_join_element_wise(
-            text_scalar('"'), pc.replace_substring(cells, '"', '""'), text_scalar('"'), text_scalar("")
-        )
+        quoted = pc.binary_join_element_wise(_text('"'), pc.replace_substring(cells, '"', '""'), _text('"'), _text(""))
         cells = pc.if_else(pc.match_substring_regex(cells, f"[{special}]"), quoted, cells)
     return cells
+
+
+def _text(text: str) -> pa.Scalar:
+    return pa.scalar(text, TEXT)

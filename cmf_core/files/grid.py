@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cmf_core.files.cells import text_cells, text_scalar, tidy, without
+from cmf_core.files.cells import text_cells, tidy, without
 from cmf_core.files.errors import FileError, abridged, warn
 from cmf_core.files.header import Header, check_header
 from cmf_core.files.matching import is_true
@@ -43,12 +43,12 @@ def _tidied(rows: Rows) -> Rows:
 
 def _without_repeats(rows: Rows, header: Header) -> Rows:
     """Files that were joined end to end repeat their header."""
-    if header.number is None or not len(rows):
+    if header.number is None:
         return rows
     repeats = np.ones(len(rows), bool)
     for name, column in zip(rows.table.column_names, rows.table.columns, strict=True):
         if name:
-            repeats &= is_true(pc.equal(column, text_scalar(name).cast(column.type)))
+            repeats &= is_true(pc.equal(column, name))
         if not repeats.any():
             return rows
     warn(f"{rows.file} repeats its header; the repeats are left out")

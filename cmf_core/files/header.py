@@ -8,7 +8,6 @@ from typing import NamedTuple
 import pyarrow.compute as pc
 
 from cmf_core._types import ArrowArray
-from cmf_core.files.cells import text_scalar
 from cmf_core.files.errors import FileError, abridged, warn
 from cmf_core.files.matching import mostly_match
 from cmf_core.files.names import check_distinct, clean_name, folded
@@ -70,7 +69,7 @@ def check_header(header: Header, rows: Rows, options: ReadOptions) -> None:
 
 def _is_like_values(name: str, column: ArrowArray) -> bool:
     """Whether a name recurs in its column, or has the form of the ids there, as u17 has among u3 and u204."""
-    if pc.any(pc.equal(column, text_scalar(name))).as_py():
+    if pc.any(pc.equal(column, name)).as_py():
         return True
     numbered = r"\d+".join(rf"\Q{part}\E" for part in re.split(r"\d+", name))
     form = next((known.pattern for known in (_UUID, _ADDRESS) if known.fullmatch(name)), numbered)

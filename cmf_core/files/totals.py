@@ -38,9 +38,7 @@ def _ends_in_totals(rows: Rows, whole: bool, decimal: str | None) -> bool:
     cells = {name: rows.table[name][-1].as_py() for name in rows.table.column_names}
     words = {name: cell for name, cell in cells.items() if cell and not is_numeral(cell)}
     # A word that is also higher up in its column is a label, such as the firm Total.
-    if len(words) > 1 or any(
-        pc.index(rows.table[name], rows.table[name][-1]).as_py() < len(rows) - 1 for name in words
-    ):
+    if len(words) > 1 or any(pc.index(rows.table[name], cells[name]).as_py() < len(rows) - 1 for name in words):
         return False
     caption = any(_CAPTION.fullmatch(word.rstrip(": ")) for word in words.values())
     gap = any(cell is None and (caption or rows.table[name].null_count == 1) for name, cell in cells.items())

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from cmf_core._atomic import replacing
-from cmf_core.files.cells import text_column
+from cmf_core._threads import map_in_threads
 from cmf_core.files.csv_text import as_text, csv_lines
 from cmf_core.files.errors import FileError
 from cmf_core.files.opening import PARQUET, endings
@@ -48,10 +48,9 @@ def output_format(path: str) -> tuple[str, str | None]:
 def _write_csv(tables: Iterable[pa.Table], file: Any, delimiter: str, raw: bool) -> None:
     for number, table in enumerate(tables):
         if number == 0:
-            file.write(csv_lines([text_column([name]) for name in table.column_names], delimiter, raw))
-        for batch in table.to_batches(_PIECE_ROWS):
-            if len(batch):
-                file.write(csv_lines(batch.columns, delimiter, raw))
+            file.write(csv_lines([pa.array([name]) for name in table.column_names], delimiter, raw))
+        pieces = [batch.columns for batch in table.to_batches(_PIECE_ROWS) if len(batch)]
+        file.writelines(map_in_threads(lambda columns: csv_lines(columns, delimiter, raw), pieces, pa.cpu_count()))
         file.flush()
 
 

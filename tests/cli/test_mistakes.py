@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -90,17 +91,25 @@ def test_help(capsys, command):
     assert f"usage: cmf-core {command}" in capsys.readouterr().out
 
 
-def imported_by(*arguments):
-    command = [sys.executable, "-X", "importtime", "-m", "cmf_core", *arguments]
-    lines = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stderr.splitlines()
-    return {line.rpartition("|")[2].strip() for line in lines}
+def imported_by(command):
+    script = (
+        "import atexit, sys, cmf_core.cli as cli; atexit.register(lambda: print(*sys.modules)); sys.exit(cli.main())"
+    )
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
+    run = subprocess.run(
+        [sys.executable, "-c", script, *command.split()], env=environment, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stderr
+    return set(run.stdout.splitlines()[-1].split())
 
 
-def test_commands_import_only_what_they_need(log, tmp_path):
+def test_commands_import_only_what_they_need(ratings):
     assert not imported_by("--help") & {"numpy", "pyarrow"}
-    modules = imported_by("fit", tmp_path / "log.csv", "-o", tmp_path / "m", "--model", "cmf")
+    modules = imported_by("fit ratings.csv -o m --model cmf --columns user,item")
     assert "pyarrow" in modules
-    assert not modules & {"pandas", "sklearn"}
+    assert not modules & {"pandas", "sklearn", "unittest"}
+    for command in "fit ratings.csv -o m --target rating", "predict m ratings.csv -o a.parquet":
+        assert not imported_by(command) & {"pandas", "scipy.stats.distributions"}
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe is another error there")
