@@ -34,9 +34,11 @@ else:
 """
 OWN_READER = f"""
 import sys
+from cmf_core.cli.startup import shorten_startup
+shorten_startup()
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.source import read_batches
-assert sum(map(len, read_batches(sys.argv[1:], ReadOptions()))) == {N_EVENTS}
+assert sum(map(len, read_batches(sys.argv[1:], ReadOptions(encoded=True)))) == {N_EVENTS}
 """
 BARE_ARROW = {
     "csv": "import sys, pyarrow.csv as csv; sum(map(len, csv.open_csv(sys.argv[1])))",

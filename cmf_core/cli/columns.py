@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from cmf_core._types import Array, ArrowArray
 from cmf_core.cli.messages import UsageError
-from cmf_core.files.cells import tidy
+from cmf_core.files.cells import holds_text, tidy
 from cmf_core.files.errors import warn
 from cmf_core.files.matching import mostly_match, sample_of
 from cmf_core.files.numbers import look_fractional, look_like_amounts, look_numeric, read_numbers
@@ -49,7 +49,7 @@ class Converter:
         column = rows.table[name]
         if role == "label":
             return _split(column, self.separators[name], self.options) if name in self.separators else column
-        if not holds_text(column):
+        if not holds_text(column.type):
             return self._seconds(rows, name, column) if role == "time" and is_number(column.type) else column
         rows = _with_plain_text(rows, name)
         column, date_format = rows.table[name], self._date_format(name)
@@ -95,7 +95,7 @@ class Converter:
 
     def finite_numbers(self, rows: Rows, name: str, remedy: str) -> Array:
         """For a column that needs a number in every row."""
-        text = holds_text(rows.table[name])
+        text = holds_text(rows.table[name].type)
         column = self._numbers(_with_plain_text(rows, name), name, remedy) if text else rows.table[name]
         with naming(name):
             numbers = to_floats(combined(column))
@@ -155,10 +155,6 @@ def require_columns(rows: Rows, names: Iterable[str], asker: str) -> None:
             f"{asker} {list_names(lacking)}, but {rows.file} has the columns {list_names(present)}"
             + ("" if rows.typed else " (if that is not its header, see --names, --skip and --delimiter)")
         )
-
-
-def holds_text(column: ArrowArray) -> bool:
-    return is_text(column.type.value_type if pa.types.is_dictionary(column.type) else column.type)
 
 
 def _with_plain_text(rows: Rows, name: str) -> Rows:

@@ -51,7 +51,7 @@ def _lists(saved: SavedModel, batches: Iterator[Rows], arguments: argparse.Names
         settings["candidates"] = saved.table(candidates, _known_columns(saved, candidates, ignored))
     keys: list[str] = []
     if arguments.exclude is not None:
-        events = read_whole([arguments.exclude], saved.options)
+        events = read_whole([arguments.exclude], saved.options._replace(encoded=True))
         keys = _exclusion_keys(events, respell(arguments.exclude_on or (), spellings), mode, saved)
         settings["exclude"] = saved.table(events, [*keys, mode])
         settings["exclude_on"] = settings["exclude"].names

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -15,6 +16,7 @@ _DEFERRED = ("numpy.f2py", "numpy.testing", "scipy.stats")
 
 def shorten_startup() -> None:
     sys.meta_path.insert(0, _SparingFinder())
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin, and hold up the reader
     # Imports make many objects and no garbage, and the collector would walk them again and again, and at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

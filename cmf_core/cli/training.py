@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cmf_core._types import Array, ArrowArray
-from cmf_core.cli.columns import Converter, holds_text, require_columns, warn_of_respellings
+from cmf_core.cli.columns import Converter, require_columns, warn_of_respellings
 from cmf_core.cli.messages import UsageError
 from cmf_core.cli.options import read_options
+from cmf_core.files.cells import holds_text
 from cmf_core.files.errors import FileError
 from cmf_core.files.numbers import look_numeric
 from cmf_core.files.rows import Rows
@@ -34,7 +35,9 @@ class Training:
             **named_by,
         }
         expected = tuple(name for names in self._named_by.values() for name in names)
-        self.options = read_options(arguments)._replace(expected=expected)
+        self.options = read_options(arguments)._replace(
+            expected=expected, only_expected=bool(arguments.columns), encoded=True
+        )
         self.converter = Converter(self.options, dict(arguments.multi))
         if arguments.weight is not None and arguments.weight in (arguments.target, arguments.mode):
             raise UsageError(f"{arguments.weight!r} cannot be both the --weight and what is predicted")
@@ -68,7 +71,7 @@ class Training:
         if column.null_count:
             raise rows.cell_error(name, int(is_valid(column).argmin()), "but is the --target; fill or delete the row")
         column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-        untyped, n_values = not rows.typed and holds_text(column), len(pc.unique(column))
+        untyped, n_values = not rows.typed and holds_text(column.type), len(pc.unique(column))
         if kind is None:
             numeric = is_number(column.type) or (untyped and look_numeric(column, self.options.decimal))
             kind = "regressor" if numeric and n_values > 2 else "classifier"

@@ -9,9 +9,14 @@ import pyarrow.compute as pc
 
 from cmf_core._types import ArrowArray
 from cmf_core.tables.arrays import chunks_of
+from cmf_core.tables.numbering import is_text
 from cmf_core.tables.text import TEXT
 
 _PADDING = " \t\n\0\u00a0\u3000"
+
+
+def holds_text(kind: pa.DataType) -> bool:
+    return is_text(kind.value_type if pa.types.is_dictionary(kind) else kind)
 
 
 def tidy(column: ArrowArray, na: Sequence[str]) -> ArrowArray:
@@ -40,7 +45,7 @@ def without(column: ArrowArray, missing: Sequence[str]) -> ArrowArray:
         return column
     if pa.types.is_dictionary(column.type) or pa.types.is_string_view(column.type):
         column = column.cast(column.type.value_type if pa.types.is_dictionary(column.type) else TEXT)
-    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+    if column.type not in (pa.string(), TEXT):
         return column
     return pc.if_else(pc.is_in(column, pa.array(missing, column.type)), None, column)
 

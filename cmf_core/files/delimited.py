@@ -29,6 +29,7 @@ from cmf_core.tables.arrays import combined
 
 _DELIMITERS = ",\t;|"
 _SNIFFED_CHARACTERS = 1 << 13
+_PIECE_BYTES = 1 << 19  # that one of Arrow's threads parses
 _LONGEST_CELL = 1 << 24
 _MOST_CELL_LINES = 1000  # past which a cell is left to the strict parser
 _STAND_IN = "\x1f"  # for a delimiter that is not one ASCII character, which is all that the parsers take
@@ -103,10 +104,13 @@ class _Parser:
         if quoted and not _has_plain_quotes(block, self._mark):
             return None
         positions = [str(position) for position in range(len(self.header.names))]
+        # A thread of Arrow's that lets go of Python's bytes while the process exits would abort it.
+        copy = pa.BufferOutputStream()
+        copy.write(block)
         try:
             table = pyarrow.csv.read_csv(
-                pa.py_buffer(block),
-                pyarrow.csv.ReadOptions(column_names=positions, use_threads=False, block_size=len(block)),
+                copy.getvalue(),
+                pyarrow.csv.ReadOptions(column_names=positions, block_size=_PIECE_BYTES),
                 pyarrow.csv.ParseOptions(
                     delimiter=self._mark,
                     quote_char='"' if quoted else False,
@@ -165,7 +169,7 @@ def _first_lines(table: pa.Table, first: int) -> Array:
     heights = np.ones(len(table), np.int64)
     for cells in map(combined, table.columns):
         offsets = np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1)
-        breaks = np.flatnonzero(np.frombuffer(cells.buffers()[2], np.uint8, offsets[-1]) == ord("\n"))
+        breaks = np.flatnonzero(np.frombuffer(cells.buffers()[2] or b"", np.uint8, offsets[-1]) == ord("\n"))
         heights += np.bincount(np.searchsorted(offsets, breaks, "right") - 1, minlength=len(cells))
     return np.asarray(first + np.cumsum(heights) - heights)
 

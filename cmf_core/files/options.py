@@ -1,4 +1,4 @@
-"""What a user may say about a file that it cannot say itself."""
+"""What a user may say about a file that it cannot say itself, and what a command wants of it."""
 
 from typing import NamedTuple
 
@@ -15,3 +15,5 @@ class ReadOptions(NamedTuple):
     date_format: str | None = None
     sheet: str | None = None
     expected: tuple[str, ...] = ()  # names that columns take if their own differ only in case and spacing
+    only_expected: bool = False  # other columns keep their names, but hold nulls
+    encoded: bool = False  # text may come as a dictionary, where that is quicker to read

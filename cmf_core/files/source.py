@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pyarrow as pa
 
+from cmf_core.files.cells import holds_text
 from cmf_core.files.delimited import read_delimited
 from cmf_core.files.errors import FileError
 from cmf_core.files.json_lines import read_json_lines
@@ -16,7 +17,6 @@ from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Rows, concatenate
 from cmf_core.files.text import Text
 from cmf_core.files.workbook import read_workbook
-from cmf_core.tables.numbering import is_text
 from cmf_core.tables.table import list_names
 
 BATCH_ROWS = 1 << 20
@@ -54,6 +54,8 @@ def _read_files(paths: list[str], options: ReadOptions) -> Generator[Rows, None,
         for rows in _read_file(path, options):
             known = options.expected if first is None else first.table.column_names
             rows = rows.with_table(rows.table.rename_columns(respell(rows.table.column_names, known)))
+            if options.only_expected:
+                rows = _only(rows, options.expected)
             first = rows.slice(0, 0) if first is None else first
             yield _conformed(rows, first)
 
@@ -76,6 +78,11 @@ def _read_file(path: str, options: ReadOptions) -> Iterator[Rows]:
             yield from (read_json_lines if is_json else read_delimited)(text, options)
 
 
+def _only(rows: Rows, names: Sequence[str]) -> Rows:
+    table = rows.table
+    return rows.with_columns([table[name] if name in names else pa.nulls(len(rows)) for name in table.column_names])
+
+
 def _conformed(rows: Rows, first: Rows) -> Rows:
     """The rows with the first file's columns, in its order and types."""
     schema = first.table.schema
@@ -91,8 +98,10 @@ def _conformed(rows: Rows, first: Rows) -> Rows:
         column = rows.table[field.name]
         # Text is never cast to numbers, which would make one label of 007 and 7.
         try:
-            if is_text(column.type) and not (is_text(field.type) or pa.types.is_dictionary(field.type)):
+            if holds_text(column.type) and not holds_text(field.type):
                 raise TypeError
+            if pa.types.is_dictionary(field.type) and column.type != field.type:
+                column = column.cast(field.type.value_type)
             columns.append(column.cast(field.type))
         except (pa.ArrowException, TypeError):
             raise FileError(

@@ -304,6 +304,18 @@ def test_parquet_keeps_types_and_text(save):
     assert read(save(frame.to_parquet(index=True), "a.parquet")) == frame.to_dict("list")
 
 
+def test_encoded_and_unwanted_columns_still_join_those_of_other_files(save, tmp_path):
+    save(parquet_bytes({"User": ["007", "7"] * 50, "note": range(100)}), "1.parquet")
+    save("note,user\nx,8\n", "2.csv")
+    save(parquet_bytes({"user": [9], "note": [[]]}), "3.parquet")
+    options = ReadOptions(expected=("user",), only_expected=True, encoded=True)
+    table = read_whole([str(tmp_path / "*")], options).table
+    assert pa.types.is_dictionary(table["user"].type)
+    assert table.to_pydict() == {"user": ["007", "7"] * 50 + ["8", "9"], "note": [None] * 102}
+    with pytest.raises(FileError, match="column 'user' has the type"):
+        read_whole([str(tmp_path / "3.parquet"), str(tmp_path / "1.parquet")], options)
+
+
 def test_json_values(save):
     events = [
         {"id": 12345678901234567890123, "n": 4.0, "flag": True, "tags": ["a", 1]},
