@@ -21,8 +21,8 @@ def csv_lines(columns: list[ArrowArray], delimiter: str, raw: bool) -> memoryvie
     cells = [_cells(column, delimiter, raw) for column in columns]
     if len(cells) == 1:
         cells = [pc.coalesce(cells[0], _text('""'))]  # a blank line is no row
+    cells[-1] = pc.binary_join_element_wise(cells[-1], _text(""), _text("\n"), null_handling="replace")
     lines = pc.binary_join_element_wise(*cells, _text(delimiter), null_handling="replace")
-    lines = pc.binary_join_element_wise(lines, _text(""), _text("\n"))
     end = np.frombuffer(lines.buffers()[1], np.int64)[len(lines)]
     return memoryview(lines.buffers()[2])[:end]
 

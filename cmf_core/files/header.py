@@ -49,7 +49,9 @@ def find_header(records: Sequence[Record], file: str, unit: str, options: ReadOp
     number, cells = records[first]
     names, place = [clean_name(cell) for cell in cells], f"{file}, {unit} {number}"
     if not options.names and (value := next(filter(_VALUE.fullmatch, names), None)):
-        _doubt(f"{place}: {abridged(value)} looks like a value", number, refuse=options.skip is None)
+        if options.skip is None:
+            raise FileError(_doubt(place, value, "a value", number))
+        warn(f"{place} is taken as the header, though {abridged(value)} looks like a value; if it is one, give --names")
     check_distinct(names, place)
     return Header(names, first + 1, number)
 
@@ -62,9 +64,12 @@ def check_header(header: Header, rows: Rows, options: ReadOptions) -> None:
         return
     if alike := [name for name in names if _is_like_values(name, rows.table[name])]:
         place = f"{rows.file}, {rows.origins[0].unit} {header.number}"
-        # One such name may be a real one: a column "liked" may hold "liked" and "disliked".
-        refuse = len(alike) > 1 and 2 * len(alike) >= len(names)
-        _doubt(f"{place}: {abridged(alike[0])} looks like the values under it", header.number, refuse)
+        # Real names may look so too: "liked" over liked and disliked, or "team1" and "team2" over team7.
+        forms = {re.sub(r"\d+", "0", name) for name in alike}
+        doubt = _doubt(place, alike[0], "the values under it", header.number)
+        if len(forms) > 1 and 2 * len(alike) > len(names):
+            raise FileError(doubt)
+        warn(doubt)
 
 
 def _is_like_values(name: str, column: ArrowArray) -> bool:
@@ -76,12 +81,11 @@ def _is_like_values(name: str, column: ArrowArray) -> bool:
     return "\\E" not in name and mostly_match(column, form)
 
 
-def _doubt(evidence: str, number: int, refuse: bool) -> None:
-    message = f"{evidence}, not a column's name; name the columns with --names A,B,C"
-    message += f", or give --skip {number - 1} if this is the header"
-    if refuse:
-        raise FileError(message)
-    warn(message)
+def _doubt(place: str, name: str, likeness: str, number: int) -> str:
+    return (
+        f"{place}: {abridged(name)} looks like {likeness}, not a column's name; "
+        f"name the columns with --names A,B,C, or give --skip {number - 1} if this is the header"
+    )
 
 
 def _names_columns(cells: list[str], names: Sequence[str], expected: Sequence[str]) -> bool:

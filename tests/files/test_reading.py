@@ -144,6 +144,8 @@ def test_a_header_stands_though_a_name_is_like_its_values(save):
     with pytest.warns(FileWarning, match="'liked' looks like the values under it"):
         assert read(path)["user"] == ["ann", "bob"]
     assert read(path, expected=("Liked",))["user"] == ["ann", "bob"]
+    with pytest.warns(FileWarning, match="'team1' looks like the values under it"):
+        assert read(save("team1,team2\nteam7,team1\nteam1,team9\n"))["team2"] == ["team1", "team9"]
     assert read(save("q1,q2 (1-5)\nyes,4\nno,2\n"))["q1"] == ["yes", "no"]
 
 
