@@ -89,8 +89,6 @@ class Converter:
                 f"{rows.file}: column {name!r} holds numbers with a unit, which are read as labels; "
                 f"remove the unit, or give {as_labels}"
             )
-        else:
-            warn_of_respellings(rows, name, "labels", f"mend the file, or give {as_labels}")
         return "label", column
 
     def finite_numbers(self, rows: Rows, name: str, remedy: str) -> Array:
@@ -140,6 +138,8 @@ def _warn_of_times(rows: Rows, name: str, form: str, role: str) -> None:
 
 def warn_of_respellings(rows: Rows, name: str, kind: str, remedy: str) -> None:
     """Point out a word that was typed in two ways, as "Yes" and "yes." are."""
+    if rows.typed or not is_text(rows.table[name].type):
+        return
     seen: dict[str, str] = {}
     for text in sample_of(rows.table[name]).to_pylist():
         word = unicodedata.normalize("NFKC", text).casefold().rstrip(".")

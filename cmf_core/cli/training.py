@@ -53,6 +53,8 @@ class Training:
                 self.roles[name], columns[name] = role, self.converter.column(rows, name, role)
             else:
                 self.roles[name], columns[name] = self.converter.suggest(rows, name)
+            if self.roles[name] == "label" and name not in self.given_roles:
+                warn_of_respellings(rows, name, "labels", f"mend the file, or give --role {name}=label")
         return pa.table(columns)
 
     def weights(self, rows: Rows) -> Array | None:
@@ -80,8 +82,8 @@ class Training:
             return kind, to_arrow(self.converter.finite_numbers(rows, name, remedy))
         if n_values == 1:
             raise FileError(f"{rows.file}: the --target has one class, {column[0].as_py()!r}, and needs two or more")
+        warn_of_respellings(rows, name, "classes", "mend the file")
         if untyped:
-            warn_of_respellings(rows, name, "classes", "mend the file")
             numbers = restore_type(column.cast(TEXT), "int64")  # so that the classes 2 and 10 come in that order
             column = numbers if pa.types.is_integer(numbers.type) else column
         return kind, column

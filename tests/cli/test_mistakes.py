@@ -61,6 +61,7 @@ def test_a_word_that_is_typed_in_two_ways_is_pointed_out(cli):
     assert len(warnings) == 2
     assert "'tea' and 'Tea', which are two labels" in warnings[0]
     assert "'yes' and 'yes.', which are two classes" in warnings[1]
+    assert "'tea' and 'Tea'" in cli("fit a.csv -o m --mode item").err
     assert "Tea" not in cli("fit a.csv -o m --target liked --role item=label").err
 
 
