@@ -1,30 +1,197 @@
-"""Loops over pairs of codes: finding them in a sparse flattening, and multiplying one by dense rows."""
+"""Loops over events' codes: finding their cells in sparse flattenings, and multiplying one by dense rows."""
 from cython.parallel cimport prange
-from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memset
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from rows cimport ROWS_AHEAD, add_row, prefetch_row
+from scratch cimport Scratch, reserve
 from simd cimport prefetch
 from sparse cimport Sparse, borrow, find_column
 
+cdef enum:
+    HASH_BITS = 14
+    HASH_MODULUS = 0x7FFFFFFF
 
-def find(
-    const int64_t[::1] starts, const int32_t[::1] columns, const int32_t[::1] first, const int32_t[::1] second,
-    int32_t[::1] out,
-):
-    """The entry of each pair, or -1. Codes out of range are absent."""
-    cdef Py_ssize_t i, n = out.shape[0], row
-    cdef size_t n_rows = starts.shape[0] - 1
-    cdef bint far = columns.shape[0] > 100000
-    cdef const int32_t* entries = <int32_t*>&columns[0] if columns.shape[0] else NULL
+# The cells of three modes or more are told apart by a 45-bit hash, split into a pair of codes.
+HASHED_SHAPE = 1 << HASH_BITS, HASH_MODULUS
+
+
+cdef struct Flattening:
+    const int32_t* modes
+    Py_ssize_t n_modes, n_rows
+    Sparse pairs
+
+
+cdef inline uint64_t mixed(uint64_t number) noexcept nogil:
+    number = (number + 2) * 0x9E3779B97F4A7C15ULL
+    number = (number ^ (number >> 30)) * 0xBF58476D1CE4E5B9ULL
+    return number ^ (number >> 27)
+
+
+def mix(uint64_t[::1] numbers):
+    """Replace each number by a well-spread one."""
+    cdef Py_ssize_t i
     with nogil:
-        for i in range(n):
-            if far and i + 16 < n and <size_t>first[i + 16] < n_rows and <size_t>first[i + 8] < n_rows:
-                prefetch(&starts[first[i + 16]])
-                prefetch(entries + (starts[first[i + 8]] + starts[first[i + 8] + 1]) // 2)
-            row, out[i] = first[i], -1
-            if <size_t>row < n_rows:
-                out[i] = <int32_t>find_column(entries, starts[row], starts[row + 1], second[i])
+        for i in range(numbers.shape[0]):
+            numbers[i] = mixed(numbers[i])
+
+
+cdef void hash_modes(
+    const int32_t* codes, Py_ssize_t n, const int32_t* modes, Py_ssize_t n_modes, int32_t* first, int32_t* second,
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef uint64_t key
+    for i in range(n):
+        key = 0
+        for j in range(n_modes):
+            key += <uint64_t>codes[modes[j] * n + i] * (mixed(modes[j]) | 1)
+        key = mixed(key)
+        first[i], second[i] = <int32_t>(key >> (64 - HASH_BITS)), <int32_t>(key % <uint64_t>HASH_MODULUS)
+
+
+def hash_codes(const int32_t[:, ::1] codes, const int32_t[::1] modes, int32_t[:, ::1] out):
+    """From (modes, events) to (2, events): the pair that stands for each event's codes in some of the modes."""
+    with nogil:
+        hash_modes(&codes[0, 0], codes.shape[1], &modes[0], modes.shape[0], &out[0, 0], &out[1, 0])
+
+
+cdef Sparse borrow_pairs(const int64_t[::1] starts, const int32_t[::1] columns) except *:
+    if columns.shape[0] == 0:
+        return Sparse(&starts[0], NULL, NULL)
+    return Sparse(&starts[0], &columns[0], NULL)
+
+
+cdef void find_pairs(
+    Sparse pairs, size_t n_rows, const int32_t* first, const int32_t* second, Py_ssize_t n, int32_t* out,
+) noexcept nogil:
+    cdef Py_ssize_t i, row
+    cdef const int64_t* starts = pairs.starts
+    cdef bint far = starts[n_rows] > 100000
+    for i in range(n):
+        if far and i + 16 < n and <size_t>first[i + 16] < n_rows and <size_t>first[i + 8] < n_rows:
+            prefetch(starts + first[i + 16])
+            prefetch(pairs.columns + (starts[first[i + 8]] + starts[first[i + 8] + 1]) // 2)
+        row, out[i] = first[i], -1
+        if <size_t>row < n_rows:
+            out[i] = <int32_t>find_column(pairs.columns, starts[row], starts[row + 1], second[i])
+
+
+def find(starts, columns, const int32_t[::1] first, const int32_t[::1] second, int32_t[::1] out):
+    """The entry of each pair, or -1. Codes out of range are absent."""
+    cdef Sparse pairs = borrow_pairs(starts, columns)
+    cdef Py_ssize_t n_rows = len(starts) - 1
+    if out.shape[0]:
+        with nogil:
+            find_pairs(pairs, n_rows, &first[0], &second[0], out.shape[0], &out[0])
+
+
+cdef class Finder:
+    """Finds events' cells in many flattenings at one call. Each is its modes, and its pairs unless it has one mode."""
+    cdef object owners
+    cdef Flattening* flattenings
+    cdef Py_ssize_t size
+
+    def __init__(self, list flattenings):
+        cdef Scratch memory
+        cdef const int32_t[::1] modes
+        self.size = len(flattenings)
+        self.owners = tuple(flattenings), reserve(&memory, 1, self.size * sizeof(Flattening))
+        self.flattenings = <Flattening*>memory.start
+        cdef Flattening* flattening = self.flattenings
+        for modes, pairs in flattenings:
+            flattening.modes, flattening.n_modes = &modes[0], modes.shape[0]
+            if pairs is not None:
+                flattening.pairs, flattening.n_rows = borrow_pairs(pairs[0], pairs[1]), len(pairs[0]) - 1
+            flattening += 1
+
+    def find(self, const int32_t[:, ::1] codes, int32_t[:, ::1] out):
+        """From (modes, events) to (flattenings, events), with -1 for a cell that is absent."""
+        cdef Py_ssize_t number, n = codes.shape[1]
+        cdef Flattening own
+        cdef Scratch memory
+        _owner = reserve(&memory, 1, 2 * n * sizeof(int32_t))
+        cdef int32_t* hashed = <int32_t*>memory.start
+        with nogil:
+            for number in range(self.size if n else 0):
+                own = self.flattenings[number]
+                if own.n_modes == 1:
+                    memcpy(&out[number, 0], &codes[own.modes[0], 0], n * sizeof(int32_t))
+                elif own.n_modes == 2:
+                    find_pairs(
+                        own.pairs, own.n_rows, &codes[own.modes[0], 0], &codes[own.modes[1], 0], n, &out[number, 0],
+                    )
+                else:
+                    hash_modes(&codes[0, 0], n, own.modes, own.n_modes, hashed, hashed + n)
+                    find_pairs(own.pairs, own.n_rows, hashed, hashed + n, n, &out[number, 0])
+
+
+def find_gaps(
+    const int64_t[::1] starts, const int32_t[::1] columns, const int32_t[::1] first, const int32_t[::1] second,
+    int64_t[::1] out,
+):
+    """How many entries come before each pair."""
+    cdef Py_ssize_t i, n_rows = starts.shape[0] - 1
+    cdef int64_t low, high
+    with nogil:
+        for i in range(out.shape[0]):
+            low, high = starts[min(first[i], n_rows)], starts[min(first[i] + 1, n_rows)]
+            while low < high:
+                if columns[(low + high) >> 1] < second[i]:
+                    low = ((low + high) >> 1) + 1
+                else:
+                    high = (low + high) >> 1
+            out[i] = low
+
+
+def open_gaps(const unsigned char[::1] source, const int64_t[::1] gaps, Py_ssize_t width, unsigned char[::1] out):
+    """Copy items of `width` bytes, with an item of zeros before each of the rising positions `gaps`."""
+    cdef Py_ssize_t i, start = 0, stop, n = gaps.shape[0]
+    with nogil:
+        for i in range(n + 1):
+            stop = gaps[i] * width if i < n else source.shape[0]
+            if stop > start:
+                memcpy(&out[start + i * width], &source[start], stop - start)
+            if i < n:
+                memset(&out[stop + i * width], 0, width)
+            start = stop
+
+
+def sort_positions(const int32_t[::1] codes, Py_ssize_t[::1] starts, Py_ssize_t[::1] out):
+    """Where each code stands after a stable sort. `starts` comes as zeros, one for each code."""
+    cdef Py_ssize_t i, total = 0
+    with nogil:
+        for i in range(codes.shape[0]):
+            starts[codes[i]] += 1
+        for i in range(starts.shape[0]):
+            starts[i], total = total, total + starts[i]
+        for i in range(codes.shape[0]):
+            out[i] = starts[codes[i]]
+            starts[codes[i]] += 1
+
+
+def drop_unseen(int32_t[::1] codes, const double[::1] counts):
+    """Put -1 for each code that has no count, and tell whether there is any."""
+    cdef Py_ssize_t i
+    cdef bint lacking = False
+    with nogil:
+        for i in range(codes.shape[0]):
+            if <size_t>codes[i] >= <size_t>counts.shape[0] or counts[codes[i]] <= 0:
+                codes[i], lacking = -1, True
+    return lacking
+
+
+def take_rows(matrix, const int32_t[::1] rows, const int64_t[::1] starts, int32_t[::1] columns, float[::1] values):
+    """Copy rows of a matrix to the places that `starts` gives them. One with no room there is not read."""
+    cdef Sparse source = borrow(matrix, <float*>NULL)
+    cdef Py_ssize_t i, n
+    cdef int64_t at
+    with nogil:
+        for i in range(rows.shape[0]):
+            n = starts[i + 1] - starts[i]
+            if n:
+                at = source.starts[rows[i]]
+                memcpy(&columns[starts[i]], source.columns + at, n * sizeof(int32_t))
+                memcpy(&values[starts[i]], <const float*>source.values + at, n * sizeof(float))
 
 
 def count_departures(const int32_t[::1] first, const int32_t[::1] second, int32_t[::1] earliest, Py_ssize_t most):

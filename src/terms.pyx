@@ -1,9 +1,10 @@
-"""Sweeps over the estimators' terms: accumulate the residual into a flattening's cells, shrink, query, subtract.
+"""Fitting and reading the estimators' terms.
 
-Events are passed over once for each flattening. All else works on the cells that occur.
+A sweep accumulates the residual into a flattening's cells, shrinks, queries and subtracts. Events are passed over once
+for each flattening. All else works on the cells that occur.
 """
 from libc.stdint cimport int32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from rows cimport Entries, add_row, dot_octets, visit_rows
 from scratch cimport Scratch, reserve
@@ -77,14 +78,17 @@ cdef Vector read_vector(vector) except *:
     )
 
 
-cdef bytearray read_blocks(Scratch* memory, list blocks):
-    """The structs borrow the arrays of `blocks`."""
-    owner = reserve(memory, 1, len(blocks) * sizeof(Block))
-    cdef Block* block = <Block*>memory.start
-    cdef Py_ssize_t i
-    for cells, weights, values, stiffness, penalty, vectors, factor in blocks:
+cdef class Step:
+    """What a sweep does in one flattening, read once for any number of sweeps. It borrows the arrays."""
+    cdef object owners
+    cdef Block block
+
+    def __init__(self, cells, weights, values, stiffness, float penalty, list vectors, factor):
+        cdef Block* block = &self.block
+        cdef Py_ssize_t i
         if len(vectors) > MAX_VECTORS:
             raise ValueError("too many terms for one flattening")
+        self.owners = cells, weights, values, stiffness, vectors, factor
         block.cells, block.weights, block.n_cells = codes_of(cells), numbers_of(weights), len(weights)
         block.values, block.stiffness, block.penalty = numbers_of(values), numbers_of(stiffness), penalty
         block.n_vectors, block.has_factor = len(vectors), factor is not None
@@ -95,7 +99,13 @@ cdef bytearray read_blocks(Scratch* memory, list blocks):
             block.factor.priors = table_of(priors)
             for i in range(2):
                 block.factor.sides[i], block.factor.variances[i] = read_vector(sides[i]), table_of(variances[i])
-        block += 1
+
+
+cdef bytearray read_blocks(Scratch* memory, list steps):
+    owner = reserve(memory, 1, len(steps) * sizeof(Block))
+    cdef Py_ssize_t i
+    for i in range(len(steps)):
+        (<Block*>memory.start)[i] = (<Step?>steps[i]).block
     return owner
 
 
@@ -266,13 +276,13 @@ cdef Work lay_out(double[::1] sums, float[::1] numbers):
     return Work(&sums[0], &numbers[0], &numbers[n], &numbers[2 * n], &numbers[3 * n], &numbers[4 * n])
 
 
-def sweep(list blocks, const float[::1] weights, float[::1] residuals, double[::1] sums, float[::1] numbers):
-    """Step each block in turn, keeping the events' residuals up to date."""
+def sweep(list steps, const float[::1] weights, float[::1] residuals, double[::1] sums, float[::1] numbers):
+    """Take each step in turn, keeping the events' residuals up to date."""
     cdef Scratch memory
-    _owner = read_blocks(&memory, blocks)
+    _owner = read_blocks(&memory, steps)
     cdef Block* block = <Block*>memory.start
     cdef Work work = lay_out(sums, numbers)
-    cdef Py_ssize_t i, n_blocks = len(blocks), n = residuals.shape[0]
+    cdef Py_ssize_t i, n_blocks = len(steps), n = residuals.shape[0]
     with nogil:
         for i in range(n_blocks):
             gather(&residuals[0], &weights[0], n, block + i - 1 if i else NULL, block + i, &work)
@@ -281,14 +291,14 @@ def sweep(list blocks, const float[::1] weights, float[::1] residuals, double[::
             pass_events(&residuals[0], NULL, n, block + n_blocks - 1, NULL, &work, 0, True)
 
 
-def subtract(list blocks, float[::1] residuals, double[::1] sums, float[::1] numbers):
-    """Subtract what the blocks' terms give each event."""
+def subtract(list steps, float[::1] residuals, double[::1] sums, float[::1] numbers):
+    """Subtract what the steps' terms give each event."""
     cdef Scratch memory
-    _owner = read_blocks(&memory, blocks)
+    _owner = read_blocks(&memory, steps)
     cdef Block* block = <Block*>memory.start
     cdef Work work = lay_out(sums, numbers)
     cdef Vector* vector
-    cdef Py_ssize_t _, i, n_blocks = len(blocks)
+    cdef Py_ssize_t _, i, n_blocks = len(steps)
     with nogil:
         for _ in range(n_blocks):
             for i in range(block.n_cells):
@@ -310,19 +320,158 @@ def add_rows(
         spread(&table[0, 0], entries, &rows[0, 0], &amounts[0], table.shape[1])
 
 
-def add_dots(
-    float[::1] out, const int32_t[::1] owners, const int32_t[::1] others, const float[:, ::1] table,
-    const float[:, ::1] rows,
-):
-    """out += table[owners] . rows[others], except where either is negative."""
-    cdef Entries entries = Entries(&owners[0], &others[0], owners.shape[0])
-    with nogil:
-        read(&out[0], entries, &table[0, 0], &rows[0, 0], table.shape[1])
-
-
-def take(float[::1] out, const float[::1] values, const int32_t[::1] cells):
-    """out = values[cells], and 0 where a cell is negative."""
+def add_known_rows(float[:, ::1] out, const int32_t[::1] codes, const float[:, ::1] table):
+    """out += table[codes], except where a code is out of range."""
     cdef Py_ssize_t i
     with nogil:
-        for i in range(cells.shape[0]):
-            out[i] = values[max(cells[i], 0)] * (cells[i] >= 0)
+        for i in range(codes.shape[0]):
+            if 0 <= codes[i] < table.shape[0]:
+                add_row(&out[i, 0], &table[codes[i], 0], 1, table.shape[1])
+
+
+def sum_cells(float[:, ::1] out, const int32_t[::1] cells, const float[:, ::1] amounts):
+    """For each row of `amounts`, its total in each cell, summed in float64."""
+    cdef Scratch memory
+    _owner = reserve(&memory, 1, out.shape[1] * sizeof(double))
+    cdef double* sums = <double*>memory.start
+    cdef Py_ssize_t row, i, n = cells.shape[0]
+    cdef bint far = out.shape[1] > FAR_CELLS
+    with nogil:
+        for row in range(out.shape[0]):
+            for i in range(n):
+                if far and i + AHEAD < n:
+                    prefetch(sums + cells[i + AHEAD])
+                sums[cells[i]] += amounts[row, i]
+            for i in range(out.shape[1]):
+                out[row, i], sums[i] = <float>sums[i], 0
+
+
+cdef struct Lookup:
+    Py_ssize_t flattening
+    const float* values
+
+
+cdef struct Product:
+    Py_ssize_t flattening, owner, other  # the last two are modes; an owner of -1 has one row
+    const float* values
+    const float* coordinates
+    bint filtered  # whether the coordinates are the other mode's own, so that its new labels have some too
+    Py_ssize_t width
+
+
+cdef struct Summary:
+    Py_ssize_t flattening
+    const float* masses
+    const float* moments  # (3, n_cells)
+    Py_ssize_t n_cells
+
+
+cdef struct NewPoints:
+    const int32_t* rows
+    const float* table
+
+
+cdef void take(float* out, const float* values, const int32_t* cells, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = values[max(cells[i], 0)] * (cells[i] >= 0)
+
+
+cdef void summarise(
+    float* out, Py_ssize_t stride, Summary own, const int32_t* cells, Py_ssize_t n, float mean_prior, float error_prior,
+) noexcept nogil:
+    cdef Py_ssize_t i, cell
+    cdef float present
+    for i in range(n):
+        cell, present = max(cells[i], 0), cells[i] >= 0
+        out[i] = own.moments[cell] * present + 1
+        out[stride + i] = own.moments[own.n_cells + cell] * present / (own.masses[cell] + mean_prior)
+        out[2 * stride + i] = own.moments[2 * own.n_cells + cell] * present / (own.masses[cell] + error_prior)
+
+
+cdef class Reader:
+    """Reads all of a score's terms at one call. It borrows the arrays, given as tuples in the structs' order.
+
+    Codes are (modes, events) and cells (flattenings, events). A negative one contributes nothing.
+    """
+    cdef object owners
+    cdef Lookup* lookups
+    cdef Product* products
+    cdef Summary* summaries
+    cdef Py_ssize_t n_lookups, n_products, n_summaries
+
+    def __init__(self, list lookups, list products, list summaries):
+        cdef Scratch memory[3]
+        cdef Py_ssize_t i
+        self.n_lookups, self.n_products, self.n_summaries = len(lookups), len(products), len(summaries)
+        self.owners = (
+            lookups + products + summaries,
+            reserve(&memory[0], 1, self.n_lookups * sizeof(Lookup)),
+            reserve(&memory[1], 1, self.n_products * sizeof(Product)),
+            reserve(&memory[2], 1, self.n_summaries * sizeof(Summary)),
+        )
+        self.lookups = <Lookup*>memory[0].start
+        self.products = <Product*>memory[1].start
+        self.summaries = <Summary*>memory[2].start
+        for i, (number, values) in enumerate(lookups):
+            self.lookups[i] = Lookup(number, numbers_of(values))
+        for i, (number, owner, other, values, coordinates, filtered) in enumerate(products):
+            self.products[i] = Product(
+                number, owner, other, table_of(values), table_of(coordinates), filtered, values.shape[1],
+            )
+        for i, (number, masses, moments) in enumerate(summaries):
+            self.summaries[i] = Summary(number, numbers_of(masses), table_of(moments), len(masses))
+
+    def contributions(
+        self, float[:, ::1] parts, const int32_t[:, ::1] codes, const int32_t[:, ::1] cells, dict new_points,
+    ):
+        """`parts` comes as zeros, shaped as `cells`. `new_points` has, by mode, each event's row and their table."""
+        cdef Py_ssize_t i, n = parts.shape[1]
+        cdef Scratch zeros, memory
+        _owners = reserve(&zeros, 1, n * sizeof(int32_t)), reserve(&memory, 1, codes.shape[0] * sizeof(NewPoints))
+        cdef NewPoints* new = <NewPoints*>memory.start
+        cdef Product product
+        cdef const int32_t* owners
+        cdef float* part
+        for i, (rows, table) in new_points.items():
+            new[i] = NewPoints(codes_of(rows), table_of(table))
+        with nogil:
+            for i in range(self.n_lookups if n else 0):
+                part = &parts[self.lookups[i].flattening, 0]
+                take(part, self.lookups[i].values, &cells[self.lookups[i].flattening, 0], n)
+            for i in range(self.n_products if n else 0):
+                product = self.products[i]
+                part = &parts[product.flattening, 0]
+                owners = <const int32_t*>zeros.start if product.owner < 0 else &codes[product.owner, 0]
+                read(
+                    part, Entries(owners, &codes[product.other, 0], n), product.values, product.coordinates,
+                    product.width,
+                )
+                if product.filtered and new[product.other].rows != NULL:
+                    read(
+                        part, Entries(owners, new[product.other].rows, n), product.values, new[product.other].table,
+                        product.width,
+                    )
+
+    def features(
+        self, float[:, ::1] out, double[::1] totals, const float[:, ::1] parts, const int32_t[:, ::1] cells,
+        float mean_prior, float error_prior,
+    ):
+        """The parts' sum, then a block each of the summaries' parts, counts plus one, mean outcomes and errors.
+
+        `totals` comes as zeros. It is summed in one order, so that an event's score does not depend on its batch.
+        """
+        cdef Py_ssize_t number, i, n = parts.shape[1], size = self.n_summaries
+        cdef Summary own
+        with nogil:
+            for number in range(parts.shape[0]):
+                for i in range(n):
+                    totals[i] += parts[number, i]
+            for i in range(n):
+                out[0, i] = <float>totals[i]
+            for number in range(size):
+                own = self.summaries[number]
+                memcpy(&out[1 + number, 0], &parts[own.flattening, 0], n * sizeof(float))
+                summarise(
+                    &out[1 + size + number, 0], size * n, own, &cells[own.flattening, 0], n, mean_prior, error_prior,
+                )

@@ -3,7 +3,16 @@ from cmf_core._types import Array
 TREE_LEAVES: int
 N_BINS: int
 
-def add_polynomial(out: Array, standard: Array, coefficients: Array) -> None: ...
+def polynomial(
+    out: Array,
+    features: Array,
+    intercept: float,
+    slope: float,
+    centres: Array,
+    scales: Array,
+    limit: float,
+    coefficients: Array,
+) -> None: ...
 def to_bins(features: Array, edges: Array, bins: Array, n_threads: int) -> None: ...
 def grow_tree(
     bins: Array,

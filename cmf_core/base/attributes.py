@@ -38,24 +38,27 @@ def named_attributes(encoder: Encoder, attributes: Any) -> list[tuple[int, int]]
     return pairs
 
 
-def find_attributes(codes: Sequence[Array], counts: Sequence[Array], modes: Sequence[int]) -> list[tuple[int, int]]:
+def impurity(counts: Array) -> float:
+    """The chance that two events have different labels."""
+    return float(1 - ((counts / counts.sum()) ** 2).sum())
+
+
+def find_attributes(codes: Array, counts: Sequence[Array], modes: Sequence[int]) -> list[tuple[int, int]]:
     """For each of `modes`, the other modes in which nearly every one of its labels has one value."""
     n_events, found = len(codes[0]), []
-    impurities = [1 - ((count / count.sum()) ** 2).sum() for count in counts]
+    impurities = [impurity(count) for count in counts]
     for mode in modes:
         n_repeats = n_events - len(counts[mode])
-        for other, impurity in enumerate(impurities):
-            if other == mode or len(counts[other]) > len(counts[mode]) or n_repeats * impurity < 1:
+        for other, variety in enumerate(impurities):
+            if other == mode or len(counts[other]) > len(counts[mode]) or n_repeats * variety < 1:
                 continue
-            most, earliest = int(DEPARTURE_SHARE * n_repeats * impurity), np.full(len(counts[mode]), -1, np.int32)
+            most, earliest = int(DEPARTURE_SHARE * n_repeats * variety), np.full(len(counts[mode]), -1, np.int32)
             if _native.pairs.count_departures(codes[mode], codes[other], earliest, most) <= most:
                 found.append((mode, other))
     return found
 
 
-def with_latest(
-    attributes: Attributes, codes: Sequence[Array] | Mapping[int, Array], sizes: Sequence[int]
-) -> Attributes:
+def with_latest(attributes: Attributes, codes: Array | Mapping[int, Array], sizes: Sequence[int]) -> Attributes:
     """A copy that has taken in more events."""
     updated = {pair: extended(latest, sizes[pair[0]], -1) for pair, latest in attributes.items()}
     for (mode, other), latest in updated.items():

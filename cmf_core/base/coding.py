@@ -1,11 +1,13 @@
 """One lasting code for each distinct cell of a mode: a label, or a set of labels."""
 
 import threading
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from cmf_core import _native
 from cmf_core._types import Array, Document, SparseArray
 from cmf_core.base.pairs import Pairs, mix
 from cmf_core.tables.arrays import to_arrow
@@ -65,6 +67,11 @@ class Coding:
         codes[alone] = ids[cells.members.indices[cells.members.indptr[:-1][alone]]]
         return codes
 
+    def find_seen(self, cells: Cells, ids: Array, counts: Array) -> tuple[Array, bool]:
+        """`find`, with -1 also for a code that has no count in a model; and whether there is any -1."""
+        codes = self.find(cells, ids).copy()
+        return codes, _native.pairs.drop_unseen(codes, counts)
+
     def members(self) -> SparseArray:
         """(codes, labels) of ones."""
         with self._lock:
@@ -75,11 +82,9 @@ class Coding:
     def as_cells(self) -> Cells:
         """A column with a row for each code."""
         labels = self.vocabulary.as_cells()
-        return (
-            labels._replace(codes=np.arange(len(self), dtype=np.int32), members=self.members())
-            if self.has_sets
-            else labels
-        )
+        if not self.has_sets:
+            return labels
+        return labels._replace(codes=np.arange(len(self), dtype=np.int32), members=self.members())
 
     def cells_of(self, codes: Array) -> Cells:
         """A column with these codes. A code of -1 gives a cell with no label, which is unknown."""
@@ -100,6 +105,36 @@ class Coding:
             if len(coding._sets or ()) != len(coding):
                 raise ValueError("a set of labels stands twice")
         return coding
+
+
+class Codings(list[Coding]):
+    """A model's codings, by mode."""
+
+    @classmethod
+    def of(cls, vocabularies: Iterable[Vocabulary]) -> "Codings":
+        return cls(map(Coding, vocabularies))
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(coding) for coding in self]
+
+    @property
+    def has_sets(self) -> bool:
+        return any(coding.has_sets for coding in self)
+
+    def add(self, columns: Sequence[Cells]) -> Array:
+        """The events' codes as (modes, events), the new ones among them."""
+        codes = np.empty((len(self), len(columns[0].codes)), np.int32)
+        for coding, cells, out in zip(self, columns, codes, strict=True):
+            coding.add(cells).take(cells.codes, out=out, mode="clip")  # any other mode writes through a buffer
+        return codes
+
+    def to_document(self) -> list[Document | None]:
+        return [coding.to_document() for coding in self]
+
+    @classmethod
+    def from_document(cls, documents: list[Document | None], vocabularies: Sequence[Vocabulary]) -> "Codings":
+        return cls(Coding.from_document(*mode) for mode in zip(documents, vocabularies, strict=True))
 
 
 def set_hashes(starts: Array, hashes: Array) -> Array:

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from cmf_core import _native
 from cmf_core._documents import read_array
+from cmf_core._growing import extended
 from cmf_core._types import Array, Document, SparseArray
 
 
@@ -30,16 +31,18 @@ class Pairs(NamedTuple):
     def to_matrix(self, values: Array, n_seconds: int) -> SparseArray:
         return sp.csr_array((values, self.seconds, self.starts.astype(np.int32)), (len(self.starts) - 1, n_seconds))
 
-    def joined(self, other: "Pairs") -> tuple["Pairs", Array, Array]:
-        """The pairs of both, where ours gain new ones (as `np.insert` takes it), and the other's new numbers."""
-        firsts = other.firsts()
-        new = self.find(firsts, other.seconds) < 0
-        gaps = np.searchsorted(_keys(self.firsts(), self.seconds), _keys(firsts[new], other.seconds[new]))
-        n_firsts = max(len(self.starts), len(other.starts)) - 1
-        starts = np.pad(self.starts, (0, n_firsts + 1 - len(self.starts)), "edge")
-        starts[1:] += np.cumsum(np.bincount(firsts[new], minlength=n_firsts))
-        both = Pairs(starts, np.insert(self.seconds, gaps, other.seconds[new]))
-        return both, gaps, both.find(firsts, other.seconds)
+    def joined(self, first: Array, second: Array, n_firsts: int) -> tuple["Pairs", Array, Array]:
+        """With more pairs, given distinct and sorted. Also the gaps that the new ones fill, and each one's number."""
+        new, places = self.find(first, second) < 0, np.empty(len(first), np.int64)
+        _native.pairs.find_gaps(self.starts, self.seconds, first, second, places)
+        gaps, numbers = places[new], places + np.cumsum(new) - new
+        if len(gaps) == 0 and len(self.starts) == n_firsts + 1:
+            return self, gaps, numbers
+        starts = extended(self.starts, n_firsts + 1, self.size)
+        starts[1:] += np.bincount(first[new], minlength=n_firsts).cumsum()
+        seconds = with_gaps(self.seconds, gaps)
+        seconds[numbers] = second
+        return Pairs(starts, seconds), gaps, numbers
 
     @classmethod
     def from_document(cls, document: Document, n_firsts: int | None, n_seconds: int) -> "Pairs":
@@ -47,14 +50,42 @@ class Pairs(NamedTuple):
         starts = read_array(document, "starts", np.int64, [None if n_firsts is None else n_firsts + 1])
         if len(starts) == 0 or starts[0] != 0 or starts[-1] != len(seconds) or (starts[1:] < starts[:-1]).any():
             raise ValueError("a table's rows are out of order")
-        pairs = cls(starts, seconds)
-        if (np.diff(_keys(pairs.firsts(), seconds)) <= 0).any():
+        in_order = np.ones(len(seconds) + 1, bool)
+        np.greater(seconds[1:], seconds[:-1], out=in_order[1:-1])
+        in_order[starts] = True
+        if not in_order.all():
             raise ValueError("a table's columns are out of order")
-        return pairs
+        return cls(starts, seconds)
 
 
-def _keys(first: Array, second: Array) -> Array:
-    return np.asarray(first.astype(np.int64) << 31 | second)
+def with_gaps(array: Array, gaps: Array) -> Array:
+    """A copy with a zero before each of these positions of the last axis: `np.insert`, at the speed of a copy."""
+    longer = np.empty((*array.shape[:-1], array.shape[-1] + len(gaps)), array.dtype)
+    for source, out in zip(np.atleast_2d(array), np.atleast_2d(longer), strict=True):
+        _native.pairs.open_gaps(source.view(np.uint8), gaps, array.itemsize, out.view(np.uint8))
+    return longer
+
+
+class Order(NamedTuple):
+    """Events sorted stably by one mode, so that all that is kept by its labels is visited in one sweep of memory."""
+
+    positions: Array  # of each event as it was given
+
+    @classmethod
+    def by(cls, codes: Array, size: int) -> "Order":
+        positions = np.empty(len(codes), np.intp)
+        _native.pairs.sort_positions(codes, np.zeros(size, np.intp), positions)
+        return cls(positions)
+
+    def arranged(self, values: Array) -> Array:
+        """From a value for each event as given to one for each in this order."""
+        moved = np.empty(len(values), values.dtype)
+        moved[self.positions] = values
+        return moved
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        """The positions of up to `size` random events, which are the same events in any order."""
+        return self.positions.take(rng.choice(len(self.positions), min(size, len(self.positions)), replace=False))
 
 
 def number_pairs(first: Array, second: Array, n_firsts: int, n_seconds: int) -> tuple[Pairs, Array]:
@@ -77,6 +108,6 @@ def number_pairs(first: Array, second: Array, n_firsts: int, n_seconds: int) -> 
 
 def mix(numbers: Array) -> Array:
     """A well-spread uint64 for each integer. Stored models depend on it."""
-    mixed = (numbers.astype(np.uint64) + np.uint64(2)) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.asarray(mixed ^ (mixed >> np.uint64(27)))
+    mixed = numbers.astype(np.uint64)
+    _native.pairs.mix(mixed)
+    return mixed

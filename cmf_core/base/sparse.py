@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from cmf_core import _native
 from cmf_core._checks import contiguous
 from cmf_core._types import Array, SparseArray
 
 
 class Sparse(NamedTuple):
-    """A CSR matrix as the kernels take it."""
+    """A CSR matrix as the kernels take it. Making one costs a small part of what SciPy's checks do."""
 
     starts: Array
     columns: Array
@@ -18,16 +19,48 @@ class Sparse(NamedTuple):
 
     @classmethod
     def of(cls, matrix: SparseArray, dtype: Any = np.float32) -> "Sparse":
-        parts = (matrix.indptr, np.int64), (matrix.indices, np.int32), (matrix.data, dtype)
-        return cls(*(contiguous(array, kind) for array, kind in parts))
+        """From SciPy's matrix, or from one of these."""
+        starts, columns, values = matrix if isinstance(matrix, cls) else (matrix.indptr, matrix.indices, matrix.data)
+        return cls(contiguous(starts, np.int64), contiguous(columns, np.int32), contiguous(values, dtype))
+
+    @classmethod
+    def picking(cls, codes: Array) -> "Sparse":
+        """A row for each int32 code, with a one in that column; an empty row where it is negative."""
+        known = codes >= 0
+        columns = codes[known]
+        return cls(_starts(known), columns, np.ones(len(columns), np.float32))
+
+    @property
+    def lengths(self) -> Array:
+        return np.subtract(self.starts[1:], self.starts[:-1])
+
+    def take(self, rows: Array) -> "Sparse":
+        """Some rows, by int32 number, of a float32 matrix; an empty one where the number is negative."""
+        starts = _starts((self.starts[rows + 1] - self.starts[rows]) * (rows >= 0))
+        columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+        _native.pairs.take_rows(self, rows, starts, columns, values)
+        return Sparse(starts, columns, values)
+
+    def run(self, rows: slice) -> "Sparse":
+        """Consecutive rows, which share this matrix's memory."""
+        starts = self.starts[rows.start : rows.stop + 1]
+        entries = slice(starts[0], starts[-1])
+        return Sparse(starts - starts[0], self.columns[entries], self.values[entries])
+
+    def scaled(self, by_row: Array) -> "Sparse":
+        return Sparse(self.starts, self.columns, self.values * by_row.repeat(self.lengths))
+
+
+def _starts(lengths: Array) -> Array:
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, dtype=np.int64, out=starts[1:])
+    return starts
 
 
 def one_hot(codes: Array, size: int) -> SparseArray:
-    """A row for each code; an empty one where it is negative."""
-    known = codes >= 0
-    starts = np.zeros(len(codes) + 1, np.int32)
-    np.cumsum(known, out=starts[1:])
-    return sp.csr_array((np.ones(starts[-1], np.float32), codes[known].astype(np.int32), starts), (len(codes), size))
+    """`Sparse.picking`, for SciPy."""
+    starts, columns, ones = Sparse.picking(codes.astype(np.int32, copy=False))
+    return sp.csr_array((ones, columns, starts.astype(np.int32)), (len(codes), size))
 
 
 def with_values(matrix: SparseArray, values: Array) -> SparseArray:

@@ -37,14 +37,11 @@ class Coordinates(NamedTuple):
         centred = sparse_times_dense(known, self.by_label, 1) + self.offset
         return np.asarray(centred * (np.diff(known.indptr) > 0)[:, None])
 
-    def guess(self, codes: Sequence[Array], rows: Array) -> Array:
-        """For some events whose label is unknown: the coordinates that their other labels suggest."""
-        guessed = np.zeros((len(rows), self.table.shape[1]), np.float32)
+    def guess(self, codes: Array) -> Array:
+        """For events whose label is unknown: the coordinates that their other labels suggest."""
+        guessed = np.zeros((codes.shape[1], self.table.shape[1]), np.float32)
         for mode, table in self.guesses.items():
-            labels = codes[mode][rows]
-            known = np.flatnonzero((labels >= 0) & (labels < len(table))).astype(np.int32)
-            if len(known):
-                _native.terms.add_rows(guessed, known, labels[known], table, np.ones(len(known), np.float32))
+            _native.terms.add_known_rows(guessed, codes[mode], table)
         return guessed
 
 
@@ -117,14 +114,8 @@ def meetings_of(
 
 
 def from_covariance(
-    mode: int,
-    meetings: list[Meeting],
-    codes: Sequence[Array],
-    weights: Array,
-    counts: Sequence[Array],
-    rank: int,
-    rng: np.random.Generator,
-) -> Coordinates:
+    meetings: list[Meeting], counts: Sequence[Array], mode: int, rank: int, rng: np.random.Generator
+) -> Array:
     """The leading eigenvectors of the mode's covariance over its flattenings, and its labels' log counts."""
     own = counts[mode]
     parts = [np.log1p(own)[:, None]]
@@ -134,10 +125,7 @@ def from_covariance(
         parts.insert(0, (vectors * np.sqrt(values))[:, :rank])
     parts = [_standardised(part, own) for part in parts]
     parts[-1] *= COUNT_SHARE
-    table = _padded(_standardised(np.hstack(parts), own))
-    rows = rng.choice(len(weights), min(GUESS_EVENTS, len(weights)), replace=False)
-    sample = {meeting.other: codes[meeting.other][rows] for meeting in meetings}
-    return Coordinates(table, guesses=_guesses(table[codes[mode][rows]], sample, weights[rows], meetings, counts))
+    return _padded(_standardised(np.hstack(parts), own))
 
 
 def _unfolding(meetings: list[Meeting], counts: Sequence[Array], size: int) -> SparseArray:
@@ -160,10 +148,11 @@ def _unfolding(meetings: list[Meeting], counts: Sequence[Array], size: int) -> S
     )
 
 
-def _guesses(
-    left: Array, sample: dict[int, Array], weights: Array, meetings: list[Meeting], counts: Sequence[Array]
-) -> dict[int, Array]:
-    """Backfit some events' coordinates, which are overwritten, on their other labels."""
+def with_guesses(
+    table: Array, meetings: list[Meeting], counts: Sequence[Array], mode: int, sample: Array, weights: Array
+) -> Coordinates:
+    """Backfit a sample of events' coordinates on their other labels."""
+    left = table[sample[mode]]
     events, minus_ones = np.arange(len(left), dtype=np.int32), np.full(len(left), -1, np.float32)
     guesses, masses, priors = {}, {}, {}
     for meeting in sorted(meetings, key=lambda meeting: len(counts[meeting.other])):
@@ -179,4 +168,4 @@ def _guesses(
         step /= masses[other]
         guesses[other] += step
         _native.terms.add_rows(left, events, sample[other], step, minus_ones)
-    return guesses
+    return Coordinates(table, guesses=guesses)

@@ -36,16 +36,18 @@ class SecondStage(NamedTuple):
 
     def adjustment(self, features: Array) -> Array:
         """What is added to the calibrated sum."""
-        intercept, slope = self.adjusted_line - self.line
-        extra = intercept + slope * features[0].astype(float)
-        _native.boosting.add_polynomial(extra, _standardised(features, self.centres, self.scales), self.coefficients)
+        intercept, slope = (self.adjusted_line - self.line).tolist()
+        extra = np.empty(features.shape[1])
+        _native.boosting.polynomial(
+            extra, features, intercept, slope, self.centres, self.scales, CLIP, self.coefficients
+        )
         if self.trees is not None:
             self.trees.add_to(extra, features)
-        return np.asarray(extra)
+        return extra
 
 
 def sigmoid(raw: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(-np.clip(raw, -80, 80))))
+    return np.asarray(1 / (1 + np.exp(np.minimum(-raw, 80))))
 
 
 def _softplus(raw: Array) -> Array:
@@ -74,14 +76,10 @@ class _Loss:
         return float((self.weights[rows] * losses).sum(dtype=float))
 
 
-def _standardised(features: Array, centres: Array, scales: Array) -> Array:
+def _design(features: Array, centres: Array, scales: Array) -> Array:
     standard = features - centres
     standard *= scales
-    return np.clip(standard, -CLIP, CLIP, out=standard)
-
-
-def _design(features: Array, centres: Array, scales: Array) -> Array:
-    standard = _standardised(features, centres, scales)
+    np.clip(standard, -CLIP, CLIP, out=standard)
     rest = standard[1:]
     cubed = rest.reshape(N_BLOCKS, -1, rest.shape[1])[list(CUBED_BLOCKS)].reshape(-1, rest.shape[1])
     return np.concatenate(

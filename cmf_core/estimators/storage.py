@@ -7,7 +7,7 @@ from cmf_core._documents import read_array, read_value
 from cmf_core._types import Array, Document
 from cmf_core.base.pairs import Pairs
 from cmf_core.estimators.coordinates import MOST_WIDTH, Coordinates
-from cmf_core.estimators.flattenings import HASHED_COLUMNS, HASHED_ROWS, Flattening
+from cmf_core.estimators.flattenings import Flattening, pair_shape
 from cmf_core.estimators.score import Score
 from cmf_core.estimators.second_stage import N_BLOCKS, SecondStage
 from cmf_core.estimators.space import Space
@@ -61,36 +61,46 @@ def _floats(document: Document, key: str | int, *shape: int | None, positive: bo
     return read_array(document, key, np.float32, shape, NOT_NEGATIVE if positive else None)
 
 
+def _coordinates_from_document(document: Document, n_codes: int, n_modes: int, most_labels: int) -> Coordinates:
+    table = _floats(document, "table", n_codes, None)
+    width = table.shape[1]
+    if width % 8 or not 0 < width <= MOST_WIDTH:
+        raise ValueError("a mode's coordinates have a wrong shape")
+    if others := _numbers(list(document["guesses"]), n_modes):
+        return Coordinates(table, guesses={i: _floats(document["guesses"], i, None, width) for i in others})
+    by_label = _floats(document, "by_label", None, width)
+    if len(by_label) > most_labels:
+        raise ValueError("a mode has coordinates for more labels than it holds")
+    return Coordinates(table, by_label, _floats(document, "offset", width))
+
+
 def space_from_document(document: Document, most_codes: list[int], most_labels: list[int]) -> Space:
     counts = [read_array(document["counts"], mode, float, [None], NOT_NEGATIVE) for mode in range(len(most_codes))]
     sizes = [len(count) for count in counts]
     if not all(0 < size <= most for size, most in zip(sizes, most_codes, strict=True)):
         raise ValueError("a mode has more counts than codes, or none")
-    coordinates = {}
-    for mode in _numbers(list(document["coordinates"]), len(sizes)):
-        entry = document["coordinates"][mode]
-        table = _floats(entry, "table", sizes[mode], None)
-        width = table.shape[1]
-        guesses = {i: _floats(entry["guesses"], i, None, width) for i in _numbers(list(entry["guesses"]), len(sizes))}
-        described = (
-            (None, None) if guesses else (_floats(entry, "by_label", None, width), _floats(entry, "offset", width))
-        )
-        if (
-            width % 8
-            or not 0 < width <= MOST_WIDTH
-            or (described[0] is not None and len(described[0]) > most_labels[mode])
-        ):
-            raise ValueError("a mode's coordinates have a wrong shape")
-        coordinates[mode] = Coordinates(table, described[0], described[1], guesses)
+    coordinates = {
+        mode: _coordinates_from_document(document["coordinates"][mode], sizes[mode], len(sizes), most_labels[mode])
+        for mode in _numbers(list(document["coordinates"]), len(sizes))
+    }
     flattenings = []
     for entry in document["flattenings"]:
         modes = tuple(_numbers(entry["modes"], len(sizes)))
-        shape = [sizes[mode] for mode in modes] if len(modes) <= 2 else [HASHED_ROWS, HASHED_COLUMNS]
-        pairs = None if len(modes) == 1 else Pairs.from_document(entry["pairs"], shape[0], shape[1])
+        pairs = None if len(modes) == 1 else Pairs.from_document(entry["pairs"], *pair_shape(modes, sizes))
         if pairs is not None and pairs.size == 0:
             raise ValueError("a flattening has no cells")
         flattenings.append(Flattening(modes, pairs))
     return Space(counts, coordinates, flattenings)
+
+
+def _factor_from_document(document: Document, sizes: list[int]) -> Factor:
+    if len(sizes) != 2:
+        raise ValueError("a factor is not on a pair of modes")
+    return Factor(
+        [_floats(document["values"], i, size, FACTOR_RANK) for i, size in enumerate(sizes)],
+        [_floats(document["variances"], i, size, FACTOR_RANK, positive=True) for i, size in enumerate(sizes)],
+        _floats(document, "priors", 2, FACTOR_RANK, positive=True),
+    )
 
 
 def _state_from_document(
@@ -104,21 +114,11 @@ def _state_from_document(
         if mode in keys:
             partner = flattening.partner(mode)
             shapes[mode] = 1 if partner is None else sizes[partner], space.coordinates[mode].table.shape[1]
-    factor = None
-    if (stored := document["factor"]) is not None:
-        first, second = modes
-        values, variances = (
-            [
-                _floats(stored[name], i, sizes[mode], FACTOR_RANK, positive=name == "variances")
-                for i, mode in enumerate((first, second))
-            ]
-            for name in ("values", "variances")
-        )
-        factor = Factor(values, variances, _floats(stored, "priors", 2, FACTOR_RANK, positive=True))
+    stored = document["factor"]
     return State(
         {key: _floats(document["values"], key, *shapes[key]) for key in keys},
         {key: _floats(document["masses"], key, *shape, positive=True) for key, shape in shapes.items()},
-        factor,
+        None if stored is None else _factor_from_document(stored, [sizes[mode] for mode in modes]),
         _floats(document, "moments", 3, *shapes[CELLS]) if leading else None,
     )
 

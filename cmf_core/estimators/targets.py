@@ -8,6 +8,8 @@ from cmf_core._documents import read_value
 from cmf_core._types import Array, Document
 from cmf_core.estimators.second_stage import sigmoid
 
+BOTH_SIGNS = np.array([[-1.0], [1.0]])
+
 
 class Target(NamedTuple):
     classes: Array | None = None  # sorted. Two classes share one score, and more have one each.
@@ -30,8 +32,10 @@ class Target(NamedTuple):
     def predictions(self, raw: Array) -> Array:
         """From (scores, events) to (classes, events) of probabilities, or to (1, events) of numbers."""
         if self.classes is None:
-            return np.clip(raw, self.low, self.high)
-        chances = sigmoid(np.vstack([-raw, raw]) if self.n_scores == 1 else raw)
+            return np.minimum(np.maximum(raw, self.low), self.high)
+        if len(raw) == 1:
+            return sigmoid(raw * BOTH_SIGNS)
+        chances = sigmoid(raw)
         return np.asarray(chances / sum(chances))
 
     def score_of(self, number: int) -> tuple[int, int]:

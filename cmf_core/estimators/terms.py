@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,12 +10,25 @@ from cmf_core import _native
 from cmf_core._threads import checkpoint
 from cmf_core._types import Array
 from cmf_core.estimators.flattenings import Placed
-from cmf_core.tensor._events import count_codes
 
 # A term's key is the mode that it filters, or this for the term with one number for each cell.
 CELLS = -1
 FACTOR_RANK = 8
-CALL_EVENTS = 1 << 24  # events passed over between looks at Ctrl-C
+CALL_EVENTS = 1 << 23  # events passed over between looks at Ctrl-C
+
+Step: TypeAlias = "_native.terms.Step"
+
+
+class Vector(NamedTuple):
+    """A term with coordinates, as the kernel takes it."""
+
+    owners: Array  # by cell: its row of `values`
+    others: Array  # by cell: its row of `coordinates`
+    values: Array
+    coordinates: Array
+    masses: Array | None = None
+    stiffness: Array | None = None
+    penalty: float = 0.0
 
 
 @dataclass
@@ -36,16 +49,20 @@ class State:
     # Only where the second stage reads them: by cell, its events and weighted sums of outcome and of excess error.
     moments: Array | None = None
     stiffness: dict[int, Array] = field(default_factory=dict)  # in an update, the weight of earlier events
-    extra_vectors: list[tuple[Any, ...]] = field(default_factory=list)  # in an update, the factor's two sides
+    extra_vectors: list[Vector] = field(default_factory=list)  # in an update, the factor's two sides
 
 
-def cell_sums(cells: Array, size: int, amounts: Array | None) -> Array:
-    return count_codes(cells, size, amounts).astype(np.float32)
+def cell_sums(cells: Array, size: int, amounts: Array) -> Array:
+    """Each cell's total of float32 amounts, or of each row of them."""
+    sums = np.empty((*amounts.shape[:-1], size), np.float32)
+    _native.terms.sum_cells(sums.reshape(-1, size), cells, amounts.reshape(-1, len(cells)))
+    return sums
 
 
-def row_masses(owners: Array, others: Array, n_rows: int, coordinates: Array, weights: Array) -> Array:
-    masses = np.zeros((n_rows, coordinates.shape[1]), np.float32)
-    _native.terms.add_rows(masses, owners, others, np.square(coordinates), weights)
+def row_masses(owners: Array, others: Array, n_rows: int, squares: Array, weights: Array) -> Array:
+    """The weight behind each number of a term, given the squares of its coordinates."""
+    masses = np.zeros((n_rows, squares.shape[1]), np.float32)
+    _native.terms.add_rows(masses, owners, others, squares, weights)
     return masses
 
 
@@ -54,6 +71,7 @@ class Solver:
 
     def __init__(self, placed: Sequence[Placed], tables: Mapping[int, Array], sizes: Sequence[int]) -> None:
         self.placed, self.tables, self.sizes = placed, tables, sizes
+        self._squares = {mode: np.square(table) for mode, table in tables.items()}
         widest = max((table.shape[1] for table in tables.values()), default=0)
         lengths = _native.terms.work_sizes(max(entry.size for entry in placed), max(sizes), max(sizes) * widest)
         self._scratch = np.empty(lengths[0]), np.empty(lengths[1], np.float32)
@@ -64,64 +82,47 @@ class Solver:
             if mode != CELLS:
                 owner = entry.flattening.partner(mode)
                 n_rows = 1 if owner is None else self.sizes[owner]
-                masses[mode] = row_masses(
-                    entry.labels[owner], entry.labels[mode], n_rows, self.tables[mode], cell_weights
-                )
-        return State({key: np.zeros_like(masses[key]) for key in keys}, masses)
+                squares = self._squares[mode]
+                masses[mode] = row_masses(entry.labels[owner], entry.labels[mode], n_rows, squares, cell_weights)
+        return State({key: np.zeros(masses[key].shape, np.float32) for key in keys}, masses)
 
-    def sweep(
-        self,
-        states: Sequence[State],
-        variances: Sequence[Mapping[int, float]],
-        noise: float,
-        weights: Array,
-        residuals: Array,
-    ) -> None:
-        """Step every term once."""
-        blocks = [
-            self._block(entry, state, {key: noise / variance for key, variance in own.items()}, noise)
-            for entry, state, own in zip(self.placed, states, variances, strict=True)
-            if own or state.factor or state.extra_vectors
-        ]
-        for some in _calls(blocks, len(residuals)):
+    def step(self, number: int, state: State, variances: Mapping[int, float], noise: float) -> Step:
+        """What moves one flattening's terms. It holds for as long as the variances and the state's arrays do."""
+        entry, vectors = self.placed[number], []
+        for key, variance in variances.items():
+            if key != CELLS:
+                codes = entry.labels[entry.flattening.partner(key)], entry.labels[key]
+                masses = state.masses[key], state.stiffness.get(key)
+                vectors.append(Vector(*codes, state.values[key], self.tables[key], *masses, noise / variance))
+        factor = None
+        if state.factor is not None:
+            labels, tables = [entry.labels[mode] for mode in entry.flattening.modes], state.factor.values
+            sides = [Vector(labels[i], labels[1 - i], tables[i], tables[1 - i]) for i in range(2)]
+            factor = sides, state.factor.variances, state.factor.priors, noise, state.factor.settled
+        cell_term = state.values.get(CELLS), state.stiffness.get(CELLS), noise / variances.get(CELLS, np.inf)
+        return _native.terms.Step(entry.cells, state.masses[CELLS], *cell_term, vectors + state.extra_vectors, factor)
+
+    def steps(self, states: Sequence[State], variances: Sequence[Mapping[int, float]], noise: float) -> dict[int, Step]:
+        """One sweep, by flattening."""
+        return {
+            number: self.step(number, state, variances[number], noise)
+            for number, state in enumerate(states)
+            if state.values or state.factor or state.extra_vectors
+        }
+
+    def sweep(self, steps: Mapping[int, Step], n_sweeps: int, weights: Array, residuals: Array) -> None:
+        for some in _calls(n_sweeps * [steps[number] for number in sorted(steps)], len(residuals)):
             _native.terms.sweep(some, weights, residuals, *self._scratch)
 
     def subtract(self, states: Mapping[int, State], residuals: Array) -> None:
         """Take what these terms, by flattening's number, give each event off its residual."""
-        blocks = [
-            self._block(self.placed[number], state, dict.fromkeys(state.values, 0.0), 0)
-            for number, state in states.items()
-            if state.values
-        ]
-        for some in _calls(blocks, len(residuals)):
+        steps = [self.step(i, state, dict.fromkeys(state.values, 1), 0) for i, state in states.items() if state.values]
+        for some in _calls(steps, len(residuals)):
             _native.terms.subtract(some, residuals, *self._scratch)
 
-    def _block(self, entry: Placed, state: State, penalties: Mapping[int, float], noise: float) -> tuple[Any, ...]:
-        labels, partner = entry.labels, entry.flattening.partner
-        vectors = [
-            (
-                labels[partner(key)],
-                labels[key],
-                state.values[key],
-                self.tables[key],
-                state.masses[key],
-                state.stiffness.get(key),
-                penalty,
-            )
-            for key, penalty in penalties.items()
-            if key != CELLS
-        ]
-        factor = None
-        if state.factor is not None:
-            codes, tables = [labels[mode] for mode in entry.flattening.modes], state.factor.values
-            sides = [(codes[i], codes[1 - i], tables[i], tables[1 - i], None, None, 0.0) for i in range(2)]
-            factor = sides, state.factor.variances, state.factor.priors, noise, state.factor.settled
-        cell_term = state.values.get(CELLS), state.stiffness.get(CELLS), penalties.get(CELLS, 0.0)
-        return entry.cells, state.masses[CELLS], *cell_term, vectors + state.extra_vectors, factor
 
-
-def _calls(blocks: list[Any], n_events: int) -> Iterator[list[Any]]:
-    step = max(CALL_EVENTS // n_events // 8, 1)
-    for start in range(0, len(blocks), step):
+def _calls(steps: list[Step], n_events: int) -> Iterator[list[Step]]:
+    size = max(CALL_EVENTS // n_events, 1)
+    for start in range(0, len(steps), size):
         checkpoint()
-        yield blocks[start : start + step]
+        yield steps[start : start + size]

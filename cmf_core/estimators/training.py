@@ -8,12 +8,15 @@ import numpy as np
 
 from cmf_core._threads import map_in_threads
 from cmf_core._types import Array
+from cmf_core.base.pairs import Order
 from cmf_core.estimators.flattenings import Placed
-from cmf_core.estimators.score import Located, Score
+from cmf_core.estimators.placing import Placement
+from cmf_core.estimators.reading import Located, Reader
+from cmf_core.estimators.score import Score
 from cmf_core.estimators.second_stage import fit_second_stage
-from cmf_core.estimators.space import Events, Space
+from cmf_core.estimators.space import Events
 from cmf_core.estimators.terms import FACTOR_RANK, Factor, State, cell_sums
-from cmf_core.estimators.variances import UPDATES, Variances, learn_variances, make_solver
+from cmf_core.estimators.variances import UPDATES, Variances, learn_variances
 
 SWEEPS = 4
 FACTOR_SHARE = 0.1  # of the noise, that the factor is first expected to explain
@@ -25,37 +28,30 @@ COMMON_UNKNOWN = 0.1
 N_STEPS = UPDATES + 3  # that a fit reports to its progress bar
 
 
-@dataclass
 class Training:
-    space: Space
-    placed: list[Placed]
-    cell_weights: list[Array]
-    codes: list[Array]
-    weights: Array  # float32, of mean one
-    seed: int
-    n_threads: int
+    def __init__(self, placement: Placement, seed: int, n_threads: int) -> None:
+        self.placement, self.seed, self.n_threads = placement, seed, n_threads
+        self.space, self.placed = placement.space, placement.placed
+        self.codes, self.weights = placement.log.codes, placement.log.weights
 
     def fit(self, outcomes: Array, logistic: bool, advance: Callable[[int], object]) -> Score:
         rng = np.random.default_rng(self.seed)
         mean = float(np.average(outcomes, weights=self.weights.astype(float)))
         spread = math.sqrt(np.average((outcomes - mean) ** 2, weights=self.weights)) or 1.0
         standard = ((outcomes - mean) / spread).astype(np.float32)
-        variances = learn_variances(
-            self.space, self.placed, self.cell_weights, standard, self.weights, rng, self.n_threads, advance
-        )
+        variances = learn_variances(self.placement, standard, rng, self.n_threads, advance)
 
-        folds = _folds(len(outcomes), rng)
+        folds = _folds(self.placement.log.order, rng)
         fits = map_in_threads(lambda held: self._solve(standard, variances, held), [None, *folds], self.n_threads)
         advance(2)
         held_out = [self._locate(rows) for rows in folds]
-        parts = [located.contributions(fit.states) for located, fit in zip(held_out, fits[1:], strict=True)]
+        parts = [Reader(self.space, fit.states).contributions(at) for at, fit in zip(held_out, fits[1:], strict=True)]
         importances = np.mean([part.var(axis=1) for part in parts], axis=0)
         leading = self._leading(importances)
         map_in_threads(lambda fit: fit.add_moments(self.placed, leading, standard), fits, self.n_threads)
-        features = np.hstack(
-            [at.features(fit.states, part, leading) for at, fit, part in zip(held_out, fits[1:], parts, strict=True)]
-        )
-        del fits[1:], parts, held_out
+        by_fold = zip(fits[1:], held_out, parts, strict=True)
+        features = np.hstack([Reader(self.space, fit.states, leading).features(at, own)[0] for fit, at, own in by_fold])
+        del fits[1:], parts, held_out, by_fold
 
         rows, chance = np.concatenate(folds), min(max(mean, 1e-6), 1 - 1e-6)
         expected = [math.log(chance / (1 - chance)), min(spread / (chance * (1 - chance)), 4)] if logistic else [0, 1]
@@ -81,7 +77,7 @@ class Training:
 
     def _solve(self, outcomes: Array, variances: Variances, held: Array | None) -> "Solution":
         """From zero, and alike for the folds and the whole, so that the second stage learns on what it will get."""
-        weights, solver = self.weights, make_solver(self.space, self.placed)
+        weights, solver = self.weights, self.placement.solver()
         if held is not None:
             weights = weights.copy()
             weights[held] = 0
@@ -89,15 +85,19 @@ class Training:
         for number, (entry, own) in enumerate(zip(self.placed, variances.terms, strict=True)):
             # Summed afresh, not subtracted: trees would find the sign of what rounding left behind.
             in_use = held is not None and (own or len(entry.flattening.modes) != 2 or number == factored)
-            masses = cell_sums(entry.cells, entry.size, weights) if in_use else self.cell_weights[number]
+            masses = cell_sums(entry.cells, entry.size, weights) if in_use else self.placement.cell_weights[number]
             states.append(solver.zero_state(number, list(own), masses))
         residuals = outcomes.copy()
-        for sweep in range(SWEEPS + 1):
-            if factored is not None and sweep == 1:
-                states[factored].factor = self._new_factor(factored, variances.noise)
-            if factored is not None and (factor := states[factored].factor) is not None:
-                factor.settled = sweep > 1
-            solver.sweep(states, variances.terms, variances.noise, weights, residuals)
+        steps, n_left = solver.steps(states, variances.terms, variances.noise), SWEEPS + 1
+        if factored is not None:
+            # The factor joins after one sweep, and its variances are learned after another, once it has directions.
+            factor = states[factored].factor = self._new_factor(factored, variances.noise)
+            for settled in (False, True):
+                solver.sweep(steps, 1, weights, residuals)
+                factor.settled = settled
+                steps[factored] = solver.step(factored, states[factored], variances.terms[factored], variances.noise)
+                n_left -= 1
+        solver.sweep(steps, n_left, weights, residuals)
         mean_square = float((weights * residuals) @ residuals / (weights.sum() + 1e-9))
         return Solution(states, weights, residuals, mean_square, held is not None)
 
@@ -117,7 +117,7 @@ class Training:
         return Factor([np.zeros(shapes[0], np.float32), drawn], variances, np.full((2, FACTOR_RANK), prior, np.float32))
 
     def _locate(self, rows: Array) -> Located:
-        return Located(self.space, Events(self.codes).take(rows), [entry.cells[rows] for entry in self.placed])
+        return Located(Events(self.codes).take(rows), np.array([entry.cells.take(rows) for entry in self.placed]), {})
 
     def _leading(self, importances: Array) -> list[int]:
         """The flattenings that contribute most, their own modes, and the whole context."""
@@ -143,17 +143,18 @@ class Solution:
     is_fold: bool = False
 
     def add_moments(self, placed: list[Placed], leading: list[int], outcomes: Array) -> None:
-        amounts = [(self.weights * values).astype(float) for values in (outcomes, self.residuals**2 - self.mean_square)]
+        errors = self.residuals**2 - self.mean_square
+        amounts = np.array([np.ones_like(outcomes), self.weights * outcomes, self.weights * errors])
         for number in leading:
-            entry = placed[number]
-            moments = np.array([cell_sums(entry.cells, entry.size, part) for part in (None, *amounts)])
+            moments = cell_sums(placed[number].cells, placed[number].size, amounts)
             # A held-out event sees its cell's count without itself alone, as a new event will. That is a count of
             # events and not of weight, because its own weight, left out, would give its outcome away.
             moments[0] -= self.is_fold
             self.states[number].moments = moments
 
 
-def _folds(n_events: int, rng: np.random.Generator) -> list[Array]:
+def _folds(order: Order, rng: np.random.Generator) -> list[Array]:
+    n_events = len(order.positions)
     n_folds = 1 if n_events >= FOLDS * MOST_HELD else min(max(round(FOLD_EVENTS / n_events), 2), FOLDS, n_events)
-    order = rng.choice(n_events, min(n_events, FOLDS * MOST_HELD), replace=False)
-    return [order[fold::FOLDS] for fold in range(n_folds)]
+    drawn = order.draw(FOLDS * MOST_HELD, rng)
+    return [drawn[fold::FOLDS] for fold in range(n_folds)]

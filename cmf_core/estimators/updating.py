@@ -1,6 +1,7 @@
 """Taking in new events without the old ones. Each number moves as far as the weight behind it allows.
 
-The result is a new space and new scores, so readers of the old ones are never disturbed.
+The batch is solved on its own codes and cells, and its changes are added to a copy of the model, so readers of the old
+one are never disturbed.
 """
 
 from typing import NamedTuple
@@ -9,12 +10,29 @@ import numpy as np
 
 from cmf_core._growing import extended
 from cmf_core._types import Array
-from cmf_core.estimators.flattenings import Flattening, Placed, place
-from cmf_core.estimators.score import Located, Score, sum_rows
+from cmf_core.base.pairs import with_gaps
+from cmf_core.estimators.flattenings import Flattening, Placed, pair_shape, place
+from cmf_core.estimators.reading import Located, Reader
+from cmf_core.estimators.score import Score
 from cmf_core.estimators.space import Events, Space
-from cmf_core.estimators.terms import CELLS, Factor, State, cell_sums, row_masses
+from cmf_core.estimators.terms import CELLS, Factor, Solver, State, Vector, cell_sums, row_masses
 from cmf_core.estimators.training import SWEEPS, Solution
-from cmf_core.estimators.variances import make_solver
+
+
+class Batch(NamedTuple):
+    codes: Array  # the model's
+    held: list[Array]  # by mode: the model's codes that the batch holds, rising
+    own_codes: Array  # into `held`
+    weights: Array
+
+    @classmethod
+    def of(cls, codes: Array, weights: Array) -> "Batch":
+        held, own_codes = zip(*(np.unique(column, return_inverse=True) for column in codes), strict=True)
+        return cls(codes, list(held), np.array(own_codes, np.int32), weights)
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(codes) for codes in self.held]
 
 
 class Join(NamedTuple):
@@ -26,37 +44,70 @@ class Join(NamedTuple):
     numbers: Array  # of the batch's cells in the joined flattening
     flattening: Flattening
 
+    def rows(self, key: int, batch: Batch) -> Array | slice:
+        """Where a term's numbers for the batch stand among the model's."""
+        if key == CELLS:
+            return self.numbers
+        return slice(None) if (partner := self.flattening.partner(key)) is None else batch.held[partner]
 
-def _join(old: Flattening, old_sizes: list[int], codes: list[Array], sizes: list[int], weights: Array) -> Join:
-    placed = place(old.modes, codes, sizes)
-    masses = cell_sums(placed.cells, placed.size, weights)
-    if old.pairs is None or placed.flattening.pairs is None:
-        before = old_sizes[old.modes[0]]
-        return Join(placed, masses, np.full(placed.size - before, before), np.arange(placed.size), old)
-    pairs, gaps, numbers = old.pairs.joined(placed.flattening.pairs)
-    return Join(placed, masses, gaps, numbers, Flattening(old.modes, pairs))
+
+def _join(old: Flattening, old_sizes: list[int], sizes: list[int], batch: Batch) -> Join:
+    modes = old.modes
+    # Cells of higher order are known by a hash, which must be of the model's own codes.
+    placed = place(modes, batch.own_codes if len(modes) <= 2 else batch.codes, batch.sizes)
+    weights, added = cell_sums(placed.cells, placed.size, batch.weights), placed.flattening.pairs
+    if old.pairs is None or added is None:
+        before = old_sizes[modes[0]]
+        return Join(placed, weights, np.full(sizes[modes[0]] - before, before, np.int64), batch.held[modes[0]], old)
+    first, second = added.firsts(), added.seconds
+    if len(modes) == 2:
+        first, second = batch.held[modes[0]][first], batch.held[modes[1]][second]
+    pairs, gaps, numbers = old.pairs.joined(first, second, pair_shape(modes, sizes)[0])
+    return Join(placed, weights, gaps, numbers, Flattening(modes, pairs))
 
 
 def update(
     space: Space,
     scores: list[Score],
     events: Events,
-    codes: list[Array],
+    codes: Array,
     sizes: list[int],
     outcomes: list[Array],
     weights: Array,
 ) -> tuple[Space, list[Score]]:
     """`events` is the batch as the old space sees it, and `codes` the same with its new cells numbered."""
-    joins = [_join(flattening, space.sizes, codes, sizes, weights) for flattening in space.flattenings]
+    batch = Batch.of(codes, weights)
+    joins = [_join(flattening, space.sizes, sizes, batch) for flattening in space.flattenings]
     grown = space.grown(events, codes, sizes, weights)._replace(flattenings=[join.flattening for join in joins])
-    located = Located(grown, Events(codes), [join.numbers[join.placed.cells].astype(np.int32) for join in joins])
-    return grown, [_updated(score, own, located, joins, weights) for score, own in zip(scores, outcomes, strict=True)]
+    return grown, [_updated(score, own, grown, batch, joins) for score, own in zip(scores, outcomes, strict=True)]
+
+
+def _updated(score: Score, outcomes: Array, space: Space, batch: Batch, joins: list[Join]) -> Score:
+    noise, placed = score.variances.noise, [join.placed for join in joins]
+    states = [_with_room(state, join, space.sizes) for state, join in zip(score.states, joins, strict=True)]
+    cells = np.array([join.numbers[join.placed.cells] for join in joins], np.int32)
+    parts = Reader(space, states).contributions(Located(Events(batch.codes), cells, {}))
+    standard = ((outcomes - score.mean) / score.spread).astype(np.float32)
+    residuals = (standard - parts.sum(axis=0, dtype=float)).astype(np.float32)
+
+    solver = Solver(placed, {mode: own.table[batch.held[mode]] for mode, own in space.coordinates.items()}, batch.sizes)
+    changes = [solver.zero_state(i, list(states[i].values), join.weights) for i, join in enumerate(joins)]
+    for state, change, join in zip(states, changes, joins, strict=True):
+        change.stiffness = {key: state.masses[key][join.rows(key, batch)] for key in state.values}
+        if state.factor is not None:
+            change.extra_vectors = _factor_sides(state.factor, join, batch, noise)
+    solver.sweep(solver.steps(changes, score.variances.terms, noise), SWEEPS, batch.weights, residuals)
+    Solution(changes, batch.weights, residuals, score.mean_square).add_moments(placed, score.leading, standard)
+
+    for state, change, join in zip(states, changes, joins, strict=True):
+        _add_change(state, change, join, batch, noise)
+    return score._replace(states=states)
 
 
 def _with_room(state: State, join: Join, sizes: list[int]) -> State:
     def grow(key: int, array: Array) -> Array:
         if key == CELLS:
-            return np.insert(array, join.gaps, 0, axis=-1)
+            return with_gaps(array, join.gaps)
         partner = join.flattening.partner(key)
         return extended(array, 1 if partner is None else sizes[partner])
 
@@ -74,48 +125,26 @@ def _with_room(state: State, join: Join, sizes: list[int]) -> State:
     )
 
 
-def _updated(score: Score, outcomes: Array, located: Located, joins: list[Join], weights: Array) -> Score:
-    space, noise, placed = located.space, score.variances.noise, [join.placed for join in joins]
-    states = [_with_room(state, join, space.sizes) for state, join in zip(score.states, joins, strict=True)]
-    standard = ((outcomes - score.mean) / score.spread).astype(np.float32)
-    residuals = (standard - sum_rows(located.contributions(states))).astype(np.float32)
-
-    solver = make_solver(space, placed)
-    changes = [solver.zero_state(i, list(states[i].values), join.weights) for i, join in enumerate(joins)]
-    for state, change, join in zip(states, changes, joins, strict=True):
-        change.stiffness = {key: state.masses[key][_touched(key, join)] for key in state.values}
-        if state.factor is not None:
-            change.extra_vectors = _factor_sides(state.factor, join, noise)
-    for _ in range(SWEEPS):
-        solver.sweep(changes, score.variances.terms, noise, weights, residuals)
-    Solution(changes, weights, residuals, score.mean_square).add_moments(placed, score.leading, standard)
-
-    for state, change, join in zip(states, changes, joins, strict=True):
-        for own, added in ((state.values, change.values), (state.masses, change.masses)):
-            for key, array in own.items():
-                array[_touched(key, join)] += added[key]
-        if state.moments is not None:
-            state.moments[:, join.numbers] += change.moments
-        if state.factor is not None:
-            for side, (_, _, moves, _, mass, stiffness, _) in enumerate(change.extra_vectors):
-                state.factor.values[side] += moves
-                state.factor.variances[side] = noise / (stiffness + mass)
-    return score._replace(states=states)
-
-
-def _touched(key: int, join: Join) -> Array | slice:
-    return join.numbers if key == CELLS else slice(None)
-
-
-def _factor_sides(
-    factor: Factor, join: Join, noise: float
-) -> list[tuple[Array, Array, Array, Array, Array, Array, float]]:
+def _factor_sides(factor: Factor, join: Join, batch: Batch, noise: float) -> list[Vector]:
     """Each side of the factor as a term whose coordinates are the other side, held still."""
-    codes, sides = [join.placed.labels[mode] for mode in join.flattening.modes], []
+    codes = [join.placed.labels[mode] for mode in join.flattening.modes]
+    held, sides = [batch.held[mode] for mode in join.flattening.modes], []
     for own, other in ((0, 1), (1, 0)):
-        moves, fixed = np.zeros_like(factor.values[own]), factor.values[other]
-        mass = row_masses(codes[own], codes[other], len(moves), fixed, join.weights)
-        sides.append(
-            (codes[own], codes[other], moves, fixed, mass, noise / np.maximum(factor.variances[own], 1e-12), 0.0)
-        )
+        fixed = factor.values[other][held[other]]
+        masses = row_masses(codes[own], codes[other], len(held[own]), np.square(fixed), join.weights)
+        stiffness = noise / np.maximum(factor.variances[own][held[own]], 1e-12)
+        sides.append(Vector(codes[own], codes[other], np.zeros_like(masses), fixed, masses, stiffness))
     return sides
+
+
+def _add_change(state: State, change: State, join: Join, batch: Batch, noise: float) -> None:
+    for own, added in ((state.values, change.values), (state.masses, change.masses)):
+        for key, array in own.items():
+            array[join.rows(key, batch)] += added[key]
+    if state.moments is not None:
+        state.moments[:, join.numbers] += change.moments
+    if state.factor is not None:
+        for side, (mode, moved) in enumerate(zip(join.flattening.modes, change.extra_vectors, strict=True)):
+            assert moved.stiffness is not None
+            state.factor.values[side][batch.held[mode]] += moved.values
+            state.factor.variances[side][batch.held[mode]] = noise / (moved.stiffness + moved.masses)

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from cmf_core._threads import map_in_threads
 from cmf_core._types import Array
-from cmf_core.estimators.flattenings import Placed, impurity
+from cmf_core.base.attributes import impurity
+from cmf_core.estimators.placing import Placement
 from cmf_core.estimators.space import Space
 from cmf_core.estimators.terms import CELLS, Solver, State
 
@@ -22,10 +24,6 @@ DEAD = 2e-3  # a shrinking term is dropped below this share of the noise
 class Variances(NamedTuple):
     noise: float
     terms: list[dict[int, float]]  # by flattening, then by term
-
-
-def make_solver(space: Space, placed: list[Placed]) -> Solver:
-    return Solver(placed, {mode: entry.table for mode, entry in space.coordinates.items()}, space.sizes)
 
 
 def _starting_variances(space: Space, noise: float) -> list[dict[int, float]]:
@@ -48,62 +46,67 @@ def _square(values: Array) -> float:
     return float(np.vdot(values, values))
 
 
+class _Fit:
+    """Terms that are fitted to some outcomes, and what they leave of them."""
+
+    def __init__(self, solver: Solver, states: list[State], residuals: Array) -> None:
+        self.solver, self.states, self.residuals = solver, states, residuals
+        self._shifts: dict[int, State] = {}
+
+    def shift(self, number: int, key: int, values: Array) -> None:
+        """Note numbers of a term, which the next `settle` takes off the residuals."""
+        self._shifts.setdefault(number, State({}, self.states[number].masses)).values[key] = values
+
+    def settle(self, variances: Variances, weights: Array) -> float:
+        """Sweep, and give the weighted sum of squared residuals."""
+        self.solver.subtract(self._shifts, self.residuals)
+        self._shifts = {}
+        steps = self.solver.steps(self.states, variances.terms, variances.noise)
+        self.solver.sweep(steps, SWEEPS_PER_UPDATE, weights, self.residuals)
+        return float((weights * self.residuals) @ self.residuals)
+
+
 def learn_variances(
-    space: Space,
-    placed: list[Placed],
-    cell_weights: list[Array],
-    outcomes: Array,
-    weights: Array,
-    rng: np.random.Generator,
-    n_threads: int,
-    advance: Callable[[int], object],
+    placement: Placement, outcomes: Array, rng: np.random.Generator, n_threads: int, advance: Callable[[int], object]
 ) -> Variances:
     """For outcomes of zero mean and unit variance."""
-    noise = 0.5
-    variances = _starting_variances(space, noise)
-    solvers = make_solver(space, placed), make_solver(space, placed)
-    real = map_in_threads(
-        lambda i: solvers[0].zero_state(i, list(variances[i]), cell_weights[i]), range(len(placed)), n_threads
-    )
-    twin = [State({key: np.zeros_like(array) for key, array in state.values.items()}, state.masses) for state in real]
+    noise, weights, solver = 0.5, placement.log.weights, placement.solver()
+    terms = _starting_variances(placement.space, noise)
+    states = [solver.zero_state(i, list(own), placement.cell_weights[i]) for i, own in enumerate(terms)]
+    real = _Fit(solver, states, outcomes.copy())
+
     truths = [
         {key: rng.standard_normal(array.shape, np.float32) * math.sqrt(own[key]) for key, array in state.values.items()}
-        for state, own in zip(real, variances, strict=True)
+        for state, own in zip(states, terms, strict=True)
     ]
-    jitter = rng.standard_normal(len(outcomes), np.float32) / np.sqrt(weights)
-    residuals = outcomes.copy(), jitter * -math.sqrt(noise)
-    solvers[1].subtract({i: State(truth, real[i].masses) for i, truth in enumerate(truths)}, residuals[1])
-    np.negative(residuals[1], out=residuals[1])
+    jitter = placement.log.order.arranged(rng.standard_normal(len(outcomes), np.float32)) / np.sqrt(weights)
+    blank = [State({key: np.zeros(a.shape, a.dtype) for key, a in own.values.items()}, own.masses) for own in states]
+    twin = _Fit(placement.solver(), blank, jitter * math.sqrt(noise))
+    for i, truth in enumerate(truths):
+        for key, values in truth.items():
+            twin.shift(i, key, -values)
+
     rising: dict[tuple[int, int], bool] = {}
-
-    def settle(which: int) -> float:
-        for _ in range(SWEEPS_PER_UPDATE):
-            solvers[which].sweep((real, twin)[which], variances, noise, weights, residuals[which])
-        return float((weights * residuals[which]) @ residuals[which])
-
-    for update in range(UPDATES):
-        real_error, twin_error = map_in_threads(settle, range(2), n_threads)
-        last = update == UPDATES - 1
-        shifts, dropped = ({i: State({}, state.masses) for i, state in enumerate(real)} for _ in range(2))
-        for i, own in enumerate(variances):
+    for _ in range(UPDATES):
+        settle = partial(_Fit.settle, variances=Variances(noise, terms), weights=weights)
+        real_error, twin_error = map_in_threads(settle, (real, twin), n_threads)
+        for i, own in enumerate(terms):
             for key, variance in list(own.items()):
-                ours, theirs, pseudo = real[i].values[key], twin[i].values[key], PSEUDO_NUMBERS * variance
+                ours, theirs, pseudo = real.states[i].values[key], twin.states[i].values[key], PSEUDO_NUMBERS * variance
                 ratio = (_square(ours) + pseudo) / (_square(theirs) + pseudo)
                 steady = rising.get((i, key), ratio > 1) == (ratio > 1)  # hurry until the direction turns
                 rising[i, key], growth = ratio > 1, min(max(ratio ** (1 + steady), 1 / MOST_GROWTH), MOST_GROWTH)
                 own[key] *= growth
                 if growth < 1 and own[key] < DEAD * noise:
-                    del own[key], twin[i].values[key]
-                    dropped[i].values[key], growth = -real[i].values.pop(key), 0
-                if not last:
-                    shifts[i].values[key] = (truths[i][key] - theirs) * (1 - math.sqrt(growth))
-                    theirs *= math.sqrt(growth)
-                    truths[i][key] *= math.sqrt(growth)
+                    del own[key], real.states[i].values[key], twin.states[i].values[key]
+                    real.shift(i, key, -ours)
+                    growth = 0
+                # The twin's truth and its fit are scaled to the new variance, which spares simulating afresh.
+                twin.shift(i, key, (truths[i][key] - theirs) * (1 - math.sqrt(growth)))
+                theirs *= math.sqrt(growth)
+                truths[i][key] *= math.sqrt(growth)
         growth = min(max(real_error / (twin_error + 1e-20), 0.5), 2)
-        if not last:
-            solvers[0].subtract(dropped, residuals[0])
-            solvers[1].subtract(shifts, residuals[1])
-            residuals[1][...] += jitter * ((math.sqrt(growth) - 1) * math.sqrt(noise))
+        twin.residuals += jitter * ((math.sqrt(growth) - 1) * math.sqrt(noise))
         noise *= growth
         advance(1)
-    return Variances(noise, variances)
+    return Variances(noise, terms)

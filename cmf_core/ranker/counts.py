@@ -73,17 +73,13 @@ class Sample(NamedTuple):
         return Sample(self.priorities[rows], np.ascontiguousarray(self.codes[:, rows]), self.weights[rows])
 
     @classmethod
-    def draw(cls, codes: Sequence[Array], weights: Array | None, rng: np.random.Generator) -> "Sample":
+    def draw(cls, codes: Array, weights: Array | None, rng: np.random.Generator) -> "Sample":
         n_events = len(codes[0])
         rows = rng.choice(n_events, min(SAMPLE_SIZE, n_events), replace=False)
         # The lowest of n_events uniform numbers, without drawing the rest.
         gaps = np.cumsum(rng.standard_exponential(len(rows)))
         priorities = gaps / (gaps[-1] + rng.standard_gamma(n_events + 1 - len(rows)))
-        return cls(
-            priorities,
-            np.array([column[rows] for column in codes]),
-            np.ones(len(rows)) if weights is None else weights[rows],
-        )
+        return cls(priorities, codes.take(rows, axis=1), np.ones(len(rows)) if weights is None else weights[rows])
 
     def joined(self, other: "Sample") -> "Sample":
         both = Sample(*(np.concatenate(parts, axis=-1) for parts in zip(self, other, strict=True)))

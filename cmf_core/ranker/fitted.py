@@ -10,7 +10,7 @@ from cmf_core._progress import progress_bar
 from cmf_core._threads import map_in_threads, serial_blas, thread_count
 from cmf_core._types import Array, Document, Name
 from cmf_core.base import attributes as attrs
-from cmf_core.base.coding import Coding
+from cmf_core.base.coding import Codings
 from cmf_core.base.model import Fitted
 from cmf_core.base.recommend import Ranking
 from cmf_core.ranker.counts import Counts, Sample, Tally
@@ -31,13 +31,13 @@ class FittedRanker(Fitted):
 
     def __init__(self, encoder: Encoder, seed: int) -> None:
         super().__init__(encoder)
-        self.seed, self.codings = seed, [Coding(vocabulary) for vocabulary in encoder.vocabularies]
+        self.seed, self.codings = seed, Codings.of(encoder.vocabularies)
         self.lesson: Lesson | None = None
         self._scorer: Scorer | None = None
 
     @property
     def sizes(self) -> list[int]:
-        return [len(coding) for coding in self.codings]
+        return self.codings.sizes
 
     def _lay_out(self, layout: Layout) -> None:
         self.layout, self.counts = layout, Counts(layout.flattenings)
@@ -49,12 +49,11 @@ class FittedRanker(Fitted):
         twin._lay_out(self.layout)
         return twin
 
-    def _code(self, columns: list[Cells], weights: Array | None, item: int) -> tuple[list[Array], Array | None]:
+    def _code(self, columns: list[Cells], weights: Array | None, item: int) -> tuple[Array, Array | None]:
         """Each mode's codes. An event with several of the ranked labels becomes one event for each."""
         rows, labels = columns[item].exploded()
         columns = [labels if i == item else cells._replace(codes=cells.codes[rows]) for i, cells in enumerate(columns)]
-        codes = [coding.add(cells).take(cells.codes) for coding, cells in zip(self.codings, columns, strict=True)]
-        return codes, None if weights is None else weights[rows]
+        return self.codings.add(columns), None if weights is None else weights[rows]
 
     def start(
         self, columns: list[Cells], weights: Array | None, item: int, user: Any, attributes: Any, n_threads: int | None
@@ -69,7 +68,7 @@ class FittedRanker(Fitted):
         with self.lock, uninterrupted():
             self._count(*self._code(columns, weights, self.layout.item), stream, n_threads)
 
-    def _count(self, codes: list[Array], weights: Array | None, stream: int, n_threads: int | None) -> None:
+    def _count(self, codes: Array, weights: Array | None, stream: int, n_threads: int | None) -> None:
         sizes, flattenings = self.sizes, self.layout.flattenings
         tallies = map_in_threads(
             lambda modes: Tally.of([codes[i] for i in modes], weights, [sizes[i] for i in modes]),
@@ -155,7 +154,7 @@ class FittedRanker(Fitted):
         sample = self.counts.sample
         return {
             "encoder": self.encoder.to_document(),
-            "sets": [coding.to_document() for coding in self.codings],
+            "sets": self.codings.to_document(),
             "seed": self.seed,
             "n_events": self.n_events,
             "layout": self.layout._asdict(),
@@ -176,9 +175,7 @@ class FittedRanker(Fitted):
         ):
             raise ValueError("the layout does not fit the modes")
         fitted = cls(encoder, check_integer(document["seed"], "seed"))
-        fitted.codings = [
-            Coding.from_document(*mode) for mode in zip(document["sets"], encoder.vocabularies, strict=True)
-        ]
+        fitted.codings = Codings.from_document(document["sets"], encoder.vocabularies)
         fitted._lay_out(layout)
         if not any(encoder.vocabularies) and document["sample"] is None:
             return fitted

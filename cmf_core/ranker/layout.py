@@ -36,9 +36,7 @@ def information(counts: Array, n_events: int) -> float:
     return float((counts - 1 + credit) @ np.log(n_events / counts) / counts.sum())
 
 
-def plan_layout(
-    encoder: Encoder, item: int, user: Any, attributes: Any, codes: Sequence[Array], sizes: Sequence[int]
-) -> Layout:
+def plan_layout(encoder: Encoder, item: int, user: Any, attributes: Any, codes: Array, sizes: Sequence[int]) -> Layout:
     counts = [count_codes(column, size) for column, size in zip(codes, sizes, strict=True)]
     pairs = named_attributes(encoder, attributes)
     described = {

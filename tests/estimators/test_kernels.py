@@ -7,10 +7,14 @@ from hypothesis import strategies as st
 from strategies import assert_close, rngs, threads
 
 from cmf_core import _native
-from cmf_core.base.pairs import number_pairs
+from cmf_core.base.pairs import Order, mix, number_pairs, with_gaps
+from cmf_core.base.sparse import Sparse, take_rows
 from cmf_core.base.spectrum import random_start, sparse_times_dense, spectrum
+from cmf_core.estimators.coordinates import Coordinates
 from cmf_core.estimators.flattenings import place
-from cmf_core.estimators.terms import CELLS, Solver, cell_sums
+from cmf_core.estimators.reading import Locator, Reader
+from cmf_core.estimators.space import Events, Space
+from cmf_core.estimators.terms import CELLS, Factor, Solver, State, cell_sums
 
 sizes = st.sampled_from([1, 2, 7, 300])
 
@@ -25,9 +29,77 @@ def test_pairs_are_numbered_found_and_joined(vector_path, rng, n_firsts, n_secon
     lookup = {tuple(pair): i for i, pair in enumerate(distinct)}
     asked = new + rng.integers(-1, 2, new.shape, np.int32)
     assert pairs.find(*asked.T.copy()).tolist() == [lookup.get(tuple(pair), -1) for pair in asked]
-    both, gaps, _ = pairs.joined(number_pairs(*new.T.copy(), n_firsts, n_seconds)[0])
+    added = np.unique(new, axis=0).T.copy()
+    both, gaps, numbers = pairs.joined(*added, n_firsts)
+    assert np.array_equal(numbers, both.find(*added))
     assert np.array_equal(np.c_[both.firsts(), both.seconds], np.unique(np.r_[old, new], axis=0))
-    assert np.array_equal(np.flatnonzero(np.insert(np.ones(pairs.size), gaps, 0)), both.find(*distinct.T.copy()))
+    assert np.array_equal(np.flatnonzero(with_gaps(np.ones(pairs.size), gaps)), both.find(*distinct.T.copy()))
+
+
+def plain_mix(number):
+    number = (number + 2) * 0x9E3779B97F4A7C15 % 2**64
+    number = (number ^ number >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    return number ^ number >> 27
+
+
+@given(rngs, sizes)
+def test_hashes_are_those_that_stored_models_hold(vector_path, rng, n):
+    codes, hashed = rng.integers(-1, 2**31, (4, n), np.int32), np.empty((2, n), np.int32)
+    assert mix(codes[0]).tolist() == [plain_mix(code) for code in codes[0].tolist()]
+    _native.pairs.hash_codes(codes, np.array([0, 2, 3], np.int32), hashed)
+    keys = [plain_mix(sum(event[i] * (plain_mix(i) | 1) for i in (0, 2, 3))) for event in codes.T.tolist()]
+    assert hashed.T.tolist() == [[key >> 50, key % (2**31 - 1)] for key in keys]
+
+
+@given(rngs, sizes, sizes)
+def test_codes_are_sorted_summed_and_checked(vector_path, rng, size, n):
+    codes, amounts = rng.integers(size, size=n, dtype=np.int32), rng.random((2, n), np.float32)
+    assert np.array_equal(Order.by(codes, size).arranged(np.arange(n)), np.argsort(codes, kind="stable"))
+    assert_close(cell_sums(codes, size, amounts), [np.bincount(codes, row, size) for row in amounts])
+    asked = rng.integers(-1, size + 2, n, np.int32)
+    expected = np.where(np.isin(asked, codes), asked, -1)
+    assert _native.pairs.drop_unseen(asked, np.bincount(codes, minlength=size) * 1.0) == (-1 in expected)
+    assert np.array_equal(asked, expected)
+
+
+@given(rngs, sizes, sizes, st.sampled_from([0, 0.4]))
+def test_rows_of_a_sparse_matrix(vector_path, rng, size, n, density):
+    dense = rng.random((size, 5), np.float32) * (rng.random((size, 5)) < density)
+    rows, scales = rng.integers(-1, size, n, np.int32), rng.random(n, np.float32)
+    starts, columns, values = Sparse.of(sp.csr_array(dense)).take(rows).scaled(scales).run(slice(n // 2, n))
+    expected = (dense[rows] * (scales * (rows >= 0))[:, None])[n // 2 :]
+    assert_close(sp.csr_array((values, columns, starts), expected.shape).toarray(), expected)
+
+
+@given(rngs, sizes, st.sampled_from([8, 24, 32]))
+def test_terms_are_read_at_known_and_unknown_cells(vector_path, rng, n, width):
+    def floats(*shape):
+        return rng.random(shape, np.float32)
+
+    seen, codes = rng.integers(4, size=(3, 20), dtype=np.int32), rng.integers(-1, 4, (3, n), np.int32)
+    placed = [place(modes, seen, [4, 4, 4]) for modes in ((1,), (0, 1), (0, 1, 2))]
+    table, guesses = floats(4, width), floats(3, width)
+    space = Space([np.ones(4)] * 3, {1: Coordinates(table, guesses={2: guesses})}, [at.flattening for at in placed])
+    located = Locator(space).locate(Events(codes, [0, 1, 2]))
+    assert np.array_equal(located.cells[0], codes[1])
+    for at, cells, order in zip(placed[1:], located.cells[1:], (2, 3), strict=True):
+        lookup = dict(zip(map(tuple, seen[:order].T), at.cells, strict=True))
+        assert cells.tolist() == [lookup.get(tuple(event), -1) for event in codes[:order].T]
+
+    size, cells, factor = placed[1].size, located.cells[1], Factor([floats(4, 8), floats(4, 8)], [], floats(2, 8))
+    lone = State({1: floats(1, width)}, {})
+    pair = State({1: floats(4, width), CELLS: floats(size)}, {CELLS: floats(size)}, factor, floats(3, size))
+    points = np.where(codes[1, :, None] >= 0, table[codes[1]], np.r_[guesses, [np.zeros(width)]][codes[2]])
+    paired = take_rows(pair.values[CELLS], cells) + (take_rows(pair.values[1], codes[0]) * points).sum(1)
+    paired += (take_rows(factor.values[0], codes[0]) * take_rows(factor.values[1], codes[1])).sum(1)
+    reader = Reader(space, [lone, pair, State({}, {})], [1])
+    parts = reader.contributions(located)
+    assert_close(parts, [points @ lone.values[1][0], paired, np.zeros(n)])
+
+    features, totals = reader.features(located, parts)
+    masses, counts, sums, errors = (take_rows(row, cells) for row in (pair.masses[CELLS], *pair.moments))
+    assert_close(totals, parts.sum(0, dtype=float))
+    assert_close(features, [totals, paired, np.log1p(counts), sums / (masses + 1), errors / (masses + 5)])
 
 
 @given(rngs, sizes, sizes, st.sampled_from([8, 24, 40, 64, 72, 136]), threads)
@@ -61,8 +133,7 @@ def test_sweeps_converge_to_the_ridge_solution(vector_path, rng, n_users, n_item
     states = [
         solver.zero_state(i, list(variances[i]), cell_sums(at.cells, at.size, weights)) for i, at in enumerate(placed)
     ]
-    for _ in range(150):
-        solver.sweep(states, variances, 1.0, weights, residuals)
+    solver.sweep(solver.steps(states, variances, 1.0), 150, weights, residuals)
 
     same_user, same_item = (np.equal.outer(column, column) for column in codes)
     similar = (coordinates @ coordinates.T).astype(float)[np.ix_(codes[1], codes[1])]
@@ -109,7 +180,9 @@ def test_a_tree_makes_the_best_split_at_each_node(vector_path, rng, n, n_feature
 
 @given(rngs, sizes)
 def test_the_polynomial(vector_path, rng, n):
-    standard, coefficients, out = rng.random((5, n), np.float32), rng.random((3, 5), np.float32), np.ones(n)
-    _native.boosting.add_polynomial(out, standard, coefficients)
-    wide = standard.astype(float)
-    assert_close(out, 1 + coefficients[0] @ wide + coefficients[1] @ (wide * wide[0]) + coefficients[2] @ wide**3)
+    features, coefficients, out = rng.random((5, n), np.float32), rng.random((3, 5), np.float32), np.empty(n)
+    centres, scales = rng.random((2, 5, 1), np.float32)
+    _native.boosting.polynomial(out, features, 1, 2, centres, scales, 0.25, coefficients)
+    standard = ((features - centres) * scales).clip(-0.25, 0.25).astype(float)
+    terms = standard, standard * standard[0], standard**3
+    assert_close(out, 1 + 2 * features[0].astype(float) + sum(map(np.matmul, coefficients, terms)))

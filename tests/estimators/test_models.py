@@ -70,6 +70,21 @@ def test_a_new_user_or_item_is_scored_from_the_other_columns(classifier):
         assert roc_auc_score(truth, classifier.raw_score(TEST.assign(**{column: "new"}))) > least
 
 
+@pytest.mark.parametrize(
+    "log",
+    [TRAIN, with_genre_lists(TRAIN), TRAIN.assign(price=np.arange(6000) % 50 / 7), TRAIN.assign(item=None)],
+    ids=["labels", "lists", "numbers", "missing"],
+)
+def test_one_event_scores_as_it_does_in_a_table(log):
+    model = CMFRegressor().fit(log[:2000], TRAIN_LOGITS[:2000])
+    event = log[:1].to_dict("records")[0] | ({"price": 3} if "price" in log else {})
+    events = [event, *({**event, name: "new"} for name in ("user", "item", "genre"))]
+    for event in events:
+        expected = model.raw_score(pd.DataFrame([event]))
+        for form in (event, [event], tuple(event.values()), {name: [value] for name, value in event.items()}):
+            assert np.array_equal(model.raw_score(form), expected)
+
+
 def test_a_new_set_of_known_labels_is_scored_from_its_members():
     rng = np.random.default_rng(0)
     tags = [tuple(rng.choice(12, 2, replace=False)) for _ in range(2000)]

@@ -1,0 +1,163 @@
+"""What the classifier and the regressor do in the same way."""
+
+import os
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+
+from cmf_core._checks import check_random_state
+from cmf_core._plots import bar_chart
+from cmf_core._types import Array, Name, TableLike
+from cmf_core.base.model import Model, check_sample_weight, read_weighted
+from cmf_core.estimators import inputs
+from cmf_core.estimators.fitted import FittedEstimator
+from cmf_core.estimators.learned import Learned
+from cmf_core.estimators.space import Events
+from cmf_core.estimators.targets import Target
+from cmf_core.tables.arrays import to_arrow
+from cmf_core.tables.encoder import Encoder
+from cmf_core.tables.table import Table, make_frame
+
+MOST_PLOTTED = 25
+
+
+class Estimator(BaseEstimator, Model[FittedEstimator]):  # type: ignore[misc]
+    _fitted_type = FittedEstimator
+
+    def __init__(
+        self,
+        rank: int | str = "auto",
+        attributes: str | Mapping[Name, Sequence[Name]] | None = "auto",
+        *,
+        roles: Mapping[Name, str] | None = None,
+        random_state: int = 0,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.rank, self.attributes, self.roles = rank, attributes, roles
+        self.random_state, self.n_threads, self.progress = random_state, n_threads, progress
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = True
+        return tags
+
+    @abstractmethod
+    def _check_y(self, y: Array) -> Array: ...
+
+    @abstractmethod
+    def _plan_target(self, y: Array, weights: Array | None, classes: ArrayLike | None) -> Target: ...
+
+    @abstractmethod
+    def _encode_target(self, y: Array, target: Target) -> Array: ...
+
+    def _read_y(self, y: ArrayLike | None, table: Table) -> Array:
+        return self._check_y(inputs.as_column(y, table.n_rows, type(self).__name__))
+
+    def _fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, classes: ArrayLike | None) -> Self:
+        table = inputs.training_table(X)
+        weights, y = check_sample_weight(sample_weight, table, "X"), self._read_y(y, table)
+        rank, seed = inputs.check_rank(self.rank), check_random_state(self.random_state)
+        encoder = Encoder.plan(table, self.roles)
+        if not encoder.modes:
+            raise ValueError("roles ignores every column of X")
+        columns, kept_weights = read_weighted(encoder, table, weights, True, self.n_threads)
+        inputs.warn_of_quantities(encoder, columns, self.roles)
+        target = self._plan_target(y, weights, classes)
+        y = self._encode_target(y, target)[slice(None) if weights is None else weights > 0]
+        fitted = FittedEstimator(encoder, target, 1.0 if kept_weights is None else float(kept_weights.mean()))
+        fitted.train(columns, y, kept_weights, rank, self.attributes, seed, self.n_threads, self.progress)
+        self._fit_result = fitted
+        return self
+
+    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from these events alone. Only the weights' ratios matter."""
+        return self._fit(X, y, sample_weight, None)
+
+    def _partial_fit(
+        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, classes: ArrayLike | None
+    ) -> Self:
+        if not self.__sklearn_is_fitted__():
+            return self._fit(X, y, sample_weight, classes)
+        fitted = self._fitted
+        table = inputs.matched_table(X, fitted.encoder, type(self).__name__, strict=True)
+        weights = check_sample_weight(sample_weight, table, "X")
+        y = self._encode_target(self._read_y(y, table), fitted.target)[slice(None) if weights is None else weights > 0]
+        with fitted.noting_interrupts():
+            columns, weights = read_weighted(fitted.encoder, table, weights, False, self.n_threads)
+            if len(y):
+                fitted.take_in(columns, y, weights)
+        return self
+
+    def _read(self, X: TableLike) -> tuple[Learned, Events, str]:
+        """What has been learned so far, the events as it sees them, and their table's library."""
+        fitted = self._fitted
+        learned, library = fitted.learned, "dict"
+        if (events := fitted.one_event(learned.space, X)) is None:
+            table = inputs.matched_table(X, fitted.encoder, type(self).__name__)
+            events = fitted.events(learned.space, fitted.encoder.read(table, self.n_threads), table.n_rows)
+            library = table.library
+        return learned, learned.complete(events), library
+
+    def _raw(self, X: TableLike) -> Array:
+        learned, events, _ = self._read(X)
+        return learned.raw_scores(events, self.n_threads)
+
+    def raw_score(self, X: TableLike) -> Array:
+        """The logit, or the prediction before it is clipped. With more than two classes, a column for each."""
+        raw = self._raw(X)
+        return np.asarray(raw[0] if len(raw) == 1 else raw.T)
+
+    def _class_number(self, target_class: Any) -> int:
+        if target_class is not None:
+            raise ValueError("a regressor has no target_class")
+        return 0
+
+    def _term_names(self, learned: Learned) -> list[str | None]:
+        """For the rows of `Score.explain`; None for a flattening that only the second stage reads."""
+        names: list[str | None] = ["intercept"]
+        mode_names = self.modes_
+        for modes, _ in learned.space.flattenings:
+            name = " x ".join(str(mode_names[mode]) for mode in modes)
+            while name in names or name == "adjustment":
+                name += "'"
+            names.append(name if len(modes) <= 2 else None)
+        return [*names, "adjustment"]
+
+    def explain(self, X: TableLike, target_class: Any = None) -> TableLike:
+        """Each term's part in each score: "intercept", a column for each flattening, and "adjustment".
+
+        Rows sum to `raw_score(X)`: to its column for `target_class`, or for the first of two classes, to its negative.
+        """
+        number, sign = self._fitted.target.score_of(self._class_number(target_class))
+        learned, events, library = self._read(X)
+        rows = zip(self._term_names(learned), learned.explain(number, events, self.n_threads), strict=True)
+        return make_frame({name: to_arrow(sign * row) for name, row in rows if name}, library)
+
+    @property
+    def importances_(self) -> dict[str, float]:
+        """Each term's share of the variance of the scores of held-out training events, largest first."""
+        learned = self._fitted.learned
+        variances = np.sum([score.importances for score in learned.scores], axis=0)
+        shares = zip(self._term_names(learned)[1:], (variances / (variances.sum() or 1)).tolist(), strict=True)
+        return {name: share for name, share in sorted(shares, key=lambda pair: -pair[1]) if name}
+
+    def plot_importances(self, path: str | os.PathLike[str] | None = None) -> Any:
+        """A matplotlib figure of the largest importances, saved to `path` if there is one."""
+        largest = dict(list(self.importances_.items())[:MOST_PLOTTED])
+        return bar_chart({"importance": largest}, "share of the scores' variance", path)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._fitted.encoder.roles)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        names = list(self._fitted.encoder.roles)
+        if not all(isinstance(name, str) for name in names):
+            raise AttributeError("the training table had no column names")
+        return np.array(names, object)

@@ -1,0 +1,97 @@
+"""Checks of the estimators' arguments, in the wording that scikit-learn's users and its own checks expect."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from cmf_core._checks import as_numbers, check_finite, check_integer
+from cmf_core._types import Array, Name, TableLike
+from cmf_core._warnings import warn
+from cmf_core.estimators.coordinates import AUTO_RANK, MOST_WIDTH
+from cmf_core.tables.cells import Cells
+from cmf_core.tables.encoder import Encoder
+from cmf_core.tables.table import Table, as_table
+from cmf_core.tables.text import is_number, parse_kind
+
+Y_NAME = "y (which must not hold NaN or infinity)"
+
+
+def check_rank(rank: object) -> int:
+    if isinstance(rank, str) and rank == "auto":
+        return AUTO_RANK
+    return check_integer(rank, "rank ('auto' or a number)", 0, MOST_WIDTH)
+
+
+def _as_rows(X: TableLike) -> Table:
+    table = as_table(X, "X")
+    if table.flat and not table.named:
+        raise ValueError("X must be a table with a row for each event. Reshape your data, as with X.reshape(-1, 1)")
+    return table
+
+
+def training_table(X: TableLike) -> Table:
+    table = _as_rows(X)
+    if table.n_rows and not table.columns:
+        raise ValueError(f"X has 0 feature(s) (shape=({table.n_rows}, 0)) while a minimum of 1 is required.")
+    return table
+
+
+def matched_table(X: TableLike, encoder: Encoder, model_name: str, strict: bool = False) -> Table:
+    table = _as_rows(X)
+    if not table.named and table.columns and len(table.columns) not in (len(encoder.roles), len(encoder.columns)):
+        raise ValueError(
+            f"X has {len(table.columns)} features, but {model_name} is expecting {len(encoder.roles)} features as input"
+        )
+    return encoder.match(table, "X", strict=strict)
+
+
+def as_column(y: ArrayLike | None, n_rows: int, model_name: str) -> Array:
+    if y is None:
+        raise ValueError(f"{model_name} requires y to be passed, but the target y is None")
+    array = np.asarray(y)
+    if array.ndim != 1 or array.dtype.kind == "c":
+        array = np.asarray(column_or_1d(array, warn=True))
+    if array.dtype.kind == "U" and isinstance(y, list | tuple):
+        array = np.array(y, object).ravel()  # NumPy has made text of any numbers or NaN among it
+    if len(array) != n_rows:
+        raise ValueError(f"y has {len(array)} values, but X has {n_rows} rows")
+    return array
+
+
+def check_classes(y: Array) -> Array:
+    if y.dtype == object:
+        kinds = set(map(type, y.tolist()))
+        if all(issubclass(kind, str) for kind in kinds):
+            return y
+        if all(issubclass(kind, int | np.bool_ | np.integer) for kind in kinds):
+            y = np.array(y.tolist())
+        if y.dtype == object:
+            raise ValueError("Unknown label type: y must be all text or all whole numbers, with none missing")
+    elif y.dtype.kind == "f":
+        check_finite(y, Y_NAME)
+        check_classification_targets(y)
+    elif y.dtype.kind not in "biuU":
+        raise ValueError(f"Unknown label type: y must hold text or whole numbers, not {y.dtype}")
+    return y
+
+
+def check_quantities(y: Array) -> Array:
+    y = as_numbers(y, "y").astype(float, copy=False)
+    check_finite(y, Y_NAME)
+    if np.abs(y).max() > 1e100:
+        raise ValueError("y must stay within 1e100 of zero")
+    return y
+
+
+def warn_of_quantities(encoder: Encoder, columns: list[Cells], roles: Mapping[Name, str] | None) -> None:
+    """Whole numbers are labels, as ids must be. Prices in cents look the same, but hardly repeat."""
+    for mode, cells in zip(encoder.modes, columns, strict=True):
+        assumed = mode.part == "label" and mode.column not in (roles or {})
+        if assumed and len(cells.texts) > max(len(cells.codes) / 3, 100) and is_number(parse_kind(cells.kind)):
+            warn(
+                f"column {mode.column!r} is taken as {len(cells.texts)} labels, most with hardly any rows; "
+                f"if it is a quantity, give it the role 'number' or 'time', and otherwise 'label' or 'ignore'"
+            )

@@ -1,0 +1,79 @@
+"""A space with its scores, ready to answer for events that have been coded."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from cmf_core._threads import map_in_threads, thread_count
+from cmf_core._types import Array
+from cmf_core.base.attributes import Attributes
+from cmf_core.estimators.reading import Located, Locator, Reader
+from cmf_core.estimators.score import Score
+from cmf_core.estimators.space import Events, Space
+
+BATCH = 8192
+
+
+class Learned:
+    """Replaced whole by an update, so a thread that holds one needs no lock."""
+
+    def __init__(self, space: Space, scores: list[Score], attributes: Attributes) -> None:
+        self.space, self.scores, self.attributes = space, scores, attributes
+        self.locator = Locator(space)
+        self.readers = [Reader(space, score.states, score.leading) for score in scores]
+
+    def complete(self, events: Events) -> Events:
+        """Give an unknown attribute of a known label that label's latest, in place."""
+        for (mode, other), latest in self.attributes.items():
+            if other in events.unknown and other not in events.described:
+                own, codes = events.codes[mode], events.codes[other]
+                np.copyto(codes, latest[own], where=(codes < 0) & (own >= 0))
+        return events
+
+    def raw_scores(self, events: Events, n_threads: int | None) -> Array:
+        """(scores, events)."""
+
+        def read(located: Located) -> Array:
+            return np.array([score.raw(self.readers[i], located) for i, score in enumerate(self.scores)])
+
+        return self._in_batches(events, read, len(self.scores), n_threads)
+
+    def explain(self, number: int, events: Events, n_threads: int | None) -> Array:
+        """`Score.explain` for one of the scores."""
+        read = partial(self.scores[number].explain, self.readers[number])
+        return self._in_batches(events, read, len(self.space.flattenings) + 2, n_threads)
+
+    def _in_batches(
+        self, events: Events, read: Callable[[Located], Array], n_rows: int, n_threads: int | None
+    ) -> Array:
+        """(n_rows, events), read from a few events at a time so that they stay in cache."""
+        threads = thread_count(n_threads, 8 * events.size)
+        if 0 < events.size <= BATCH:
+            return read(self.locator.locate(events))
+        out = np.empty((n_rows, events.size))
+
+        def fill(start: int) -> None:
+            rows = slice(start, start + BATCH)
+            out[:, rows] = read(self.locator.locate(events.take(rows)))
+
+        map_in_threads(fill, range(0, events.size, BATCH), threads)
+        return out
+
+
+def without_unused(space: Space, scores: list[Score]) -> tuple[Space, list[Score]]:
+    """Drop the flattenings that no score has a term in or reads."""
+    kept = [
+        i
+        for i in range(len(space.flattenings))
+        if any(score.states[i].values or score.states[i].factor or i in score.leading for score in scores)
+    ]
+    return space._replace(flattenings=[space.flattenings[i] for i in kept]), [
+        score._replace(
+            variances=score.variances._replace(terms=[score.variances.terms[i] for i in kept]),
+            states=[score.states[i] for i in kept],
+            leading=[kept.index(i) for i in score.leading],
+            importances=score.importances[[*kept, -1]],
+        )
+        for score in scores
+    ]

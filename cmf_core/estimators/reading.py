@@ -1,0 +1,68 @@
+"""Reading terms at any events. The kernels are told of a model once, so that a call costs what its events do."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cmf_core import _native
+from cmf_core._types import Array
+from cmf_core.estimators.second_stage import N_BLOCKS
+from cmf_core.estimators.space import Events, Points, Space
+from cmf_core.estimators.terms import CELLS, State
+
+MEAN_PRIOR, ERROR_PRIOR = 1, 5  # events of nothing that damp a cell's mean outcome and its excess error
+
+
+class Located(NamedTuple):
+    """Events with their places in a space, which every score shares."""
+
+    events: Events
+    cells: Array  # (flattenings, events), and -1 for one that has had no events
+    new_points: dict[int, Points]
+
+
+class Locator:
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self._kernel = _native.pairs.Finder([(np.array(modes, np.int32), pairs) for modes, pairs in space.flattenings])
+
+    def locate(self, events: Events) -> Located:
+        cells = np.empty((len(self.space.flattenings), events.size), np.int32)
+        self._kernel.find(events.codes, cells)
+        return Located(events, cells, self.space.new_points(events))
+
+
+class Reader:
+    """Of one score's states. `leading` names the flattenings that `features` reads."""
+
+    def __init__(self, space: Space, states: Sequence[State], leading: Sequence[int] = ()) -> None:
+        lookups, products = [], []
+        for number, (flattening, state) in enumerate(zip(space.flattenings, states, strict=True)):
+            for key, values in state.values.items():
+                if key == CELLS:
+                    lookups.append((number, values))
+                else:
+                    owner = -1 if (partner := flattening.partner(key)) is None else partner
+                    products.append((number, owner, key, values, space.coordinates[key].table, True))
+            if state.factor is not None:
+                first, second = flattening.modes
+                products.append((number, first, second, state.factor.values[0], state.factor.values[1], False))
+        summaries = [(number, states[number].masses[CELLS], states[number].moments) for number in leading]
+        self._kernel, self._n_leading = _native.terms.Reader(lookups, products, summaries), len(leading)
+
+    def contributions(self, located: Located) -> Array:
+        """(flattenings, events)."""
+        parts = np.zeros(located.cells.shape, np.float32)
+        self._kernel.contributions(parts, located.events.codes, located.cells, located.new_points)
+        return parts
+
+    def features(self, located: Located, parts: Array) -> tuple[Array, Array]:
+        """The second stage's input, and the contributions' sum in float64."""
+        size, n_events = self._n_leading, parts.shape[1]
+        features, totals = np.empty((1 + N_BLOCKS * size, n_events), np.float32), np.zeros(n_events)
+        self._kernel.features(features, totals, parts, located.cells, MEAN_PRIOR, ERROR_PRIOR)
+        # NumPy's logarithm and not C's: stored trees split at exactly the values that it gives.
+        counts = features[1 + size : 1 + 2 * size]
+        np.log(counts, out=counts)
+        return features, totals
