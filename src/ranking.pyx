@@ -86,7 +86,7 @@ cdef void gather_row(
     cdef Py_ssize_t i
     cdef float weight
     for i in range(n):
-        out[i], line[listed[i]] = 0, 0  # the line's other places hold stale sums that nothing reads
+        line[listed[i]] = 0  # the line's other places hold stale sums that nothing reads
     for entry in range(selector.starts[row], selector.starts[row + 1]):
         weight = (<const float*>selector.values)[entry]
         start, stop = table.starts[selector.columns[entry]], table.starts[selector.columns[entry] + 1]
@@ -94,12 +94,15 @@ cdef void gather_row(
             for at in range(start, stop):
                 line[table.columns[at]] += weight * values[at]
             continue
+        # The same sums in the same order, so that a score does not depend on its list. An item may stand twice.
         for i in range(n):
-            at = find_column(table.columns, start, stop, listed[i])
+            at, out[i] = find_column(table.columns, start, stop, listed[i]), line[listed[i]]
             if at >= 0:
                 out[i] += weight * values[at]
+        for i in range(n):
+            line[listed[i]] = out[i]
     for i in range(n):
-        out[i] += line[listed[i]]
+        out[i] = line[listed[i]]
 
 
 def gather_product(

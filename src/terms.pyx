@@ -3,6 +3,7 @@
 A sweep accumulates the residual into a flattening's cells, shrinks, queries and subtracts. Events are passed over once
 for each flattening. All else works on the cells that occur.
 """
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
@@ -58,23 +59,33 @@ cdef struct Work:
     float* rows  # tables by label, as large as `work_sizes` says
 
 
-cdef float* numbers_of(const float[::1] array) except? NULL:
-    return NULL if array is None else <float*>&array[0]
+cdef void* address(array) except? NULL:
+    """Of a contiguous array of four-byte items, or NULL for None. A typed view would cost several times as much."""
+    cdef Py_buffer view
+    if array is None:
+        return NULL
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    cdef void* start = view.buf
+    cdef Py_ssize_t item_size = view.itemsize
+    PyBuffer_Release(&view)
+    if item_size != 4:
+        raise TypeError("an array of float32 or int32 is needed")
+    return start
 
 
-cdef float* table_of(const float[:, ::1] array) except? NULL:
-    return NULL if array is None else <float*>&array[0, 0]
+cdef float* floats_of(array) except? NULL:
+    return <float*>address(array)
 
 
-cdef const int32_t* codes_of(const int32_t[::1] array) except NULL:
-    return &array[0]
+cdef const int32_t* codes_of(array) except? NULL:
+    return <const int32_t*>address(array)
 
 
 cdef Vector read_vector(vector) except *:
     owners, others, values, coordinates, mass, stiffness, penalty = vector
     return Vector(
-        Entries(codes_of(owners), codes_of(others), len(owners)), table_of(values), table_of(coordinates),
-        table_of(mass), table_of(stiffness), penalty, values.shape[0], values.shape[1],
+        Entries(codes_of(owners), codes_of(others), len(owners)), floats_of(values), floats_of(coordinates),
+        floats_of(mass), floats_of(stiffness), penalty, values.shape[0], values.shape[1],
     )
 
 
@@ -89,16 +100,16 @@ cdef class Step:
         if len(vectors) > MAX_VECTORS:
             raise ValueError("too many terms for one flattening")
         self.owners = cells, weights, values, stiffness, vectors, factor
-        block.cells, block.weights, block.n_cells = codes_of(cells), numbers_of(weights), len(weights)
-        block.values, block.stiffness, block.penalty = numbers_of(values), numbers_of(stiffness), penalty
+        block.cells, block.weights, block.n_cells = codes_of(cells), floats_of(weights), len(weights)
+        block.values, block.stiffness, block.penalty = floats_of(values), floats_of(stiffness), penalty
         block.n_vectors, block.has_factor = len(vectors), factor is not None
         for i in range(block.n_vectors):
             block.vectors[i] = read_vector(vectors[i])
         if block.has_factor:
             sides, variances, priors, block.factor.noise, block.factor.settled = factor
-            block.factor.priors = table_of(priors)
+            block.factor.priors = floats_of(priors)
             for i in range(2):
-                block.factor.sides[i], block.factor.variances[i] = read_vector(sides[i]), table_of(variances[i])
+                block.factor.sides[i], block.factor.variances[i] = read_vector(sides[i]), floats_of(variances[i])
 
 
 cdef bytearray read_blocks(Scratch* memory, list steps):
@@ -414,13 +425,13 @@ cdef class Reader:
         self.products = <Product*>memory[1].start
         self.summaries = <Summary*>memory[2].start
         for i, (number, values) in enumerate(lookups):
-            self.lookups[i] = Lookup(number, numbers_of(values))
+            self.lookups[i] = Lookup(number, floats_of(values))
         for i, (number, owner, other, values, coordinates, filtered) in enumerate(products):
             self.products[i] = Product(
-                number, owner, other, table_of(values), table_of(coordinates), filtered, values.shape[1],
+                number, owner, other, floats_of(values), floats_of(coordinates), filtered, values.shape[1],
             )
         for i, (number, masses, moments) in enumerate(summaries):
-            self.summaries[i] = Summary(number, numbers_of(masses), table_of(moments), len(masses))
+            self.summaries[i] = Summary(number, floats_of(masses), floats_of(moments), len(masses))
 
     def contributions(
         self, float[:, ::1] parts, const int32_t[:, ::1] codes, const int32_t[:, ::1] cells, dict new_points,
@@ -434,7 +445,7 @@ cdef class Reader:
         cdef const int32_t* owners
         cdef float* part
         for i, (rows, table) in new_points.items():
-            new[i] = NewPoints(codes_of(rows), table_of(table))
+            new[i] = NewPoints(codes_of(rows), floats_of(table))
         with nogil:
             for i in range(self.n_lookups if n else 0):
                 part = &parts[self.lookups[i].flattening, 0]

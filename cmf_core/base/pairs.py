@@ -1,14 +1,16 @@
 """The pairs of codes that occur, numbered in sorted order: the cells of a sparse flattening."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from cmf_core import _native
 from cmf_core._documents import read_array
 from cmf_core._growing import extended
 from cmf_core._types import Array, Document, SparseArray
+from cmf_core.base.sparse import Sparse
+from cmf_core.tables.numbering import renumber
 
 
 class Pairs(NamedTuple):
@@ -29,7 +31,7 @@ class Pairs(NamedTuple):
         return found
 
     def to_matrix(self, values: Array, n_seconds: int) -> SparseArray:
-        return sp.csr_array((values, self.seconds, self.starts.astype(np.int32)), (len(self.starts) - 1, n_seconds))
+        return Sparse(self.starts, self.seconds, values).to_matrix(n_seconds)
 
     def joined(self, first: Array, second: Array, n_firsts: int) -> tuple["Pairs", Array, Array]:
         """With more pairs, given distinct and sorted. Also the gaps that the new ones fill, and each one's number."""
@@ -104,6 +106,16 @@ def number_pairs(first: Array, second: Array, n_firsts: int, n_seconds: int) -> 
     starts = np.searchsorted(distinct, np.arange(n_firsts + 1, dtype=distinct.dtype) * n_seconds)
     pairs = Pairs(starts.astype(np.int64, copy=False), (distinct % n_seconds).astype(np.int32))
     return pairs, (np.cumsum(occurs, dtype=np.int32) - 1).take(keys) if small else pairs.find(first, second)
+
+
+def distinct_rows(columns: Iterable[Array]) -> tuple[Array, Array]:
+    """Each event's number among the distinct rows of some columns of codes, and the last event with each number."""
+    numbers = np.zeros(1, np.int32)
+    for codes in columns:
+        numbers, distinct = renumber(numbers.astype(np.int64) << 32 | codes.astype(np.uint32))
+    last = np.empty(len(distinct), np.intp)
+    last[numbers] = np.arange(len(numbers))
+    return numbers, last
 
 
 def mix(numbers: Array) -> Array:

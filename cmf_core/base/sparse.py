@@ -30,6 +30,10 @@ class Sparse(NamedTuple):
         columns = codes[known]
         return cls(_starts(known), columns, np.ones(len(columns), np.float32))
 
+    @classmethod
+    def empty(cls, n_rows: int) -> "Sparse":
+        return cls(np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
+
     @property
     def lengths(self) -> Array:
         return np.subtract(self.starts[1:], self.starts[:-1])
@@ -47,6 +51,11 @@ class Sparse(NamedTuple):
         entries = slice(starts[0], starts[-1])
         return Sparse(starts - starts[0], self.columns[entries], self.values[entries])
 
+    def to_matrix(self, n_columns: int) -> SparseArray:
+        """SciPy's."""
+        layout = self.values, self.columns, self.starts.astype(np.int32)
+        return sp.csr_array(layout, (len(self.starts) - 1, n_columns))
+
     def scaled(self, by_row: Array) -> "Sparse":
         return Sparse(self.starts, self.columns, self.values * by_row.repeat(self.lengths))
 
@@ -59,8 +68,7 @@ def _starts(lengths: Array) -> Array:
 
 def one_hot(codes: Array, size: int) -> SparseArray:
     """`Sparse.picking`, for SciPy."""
-    starts, columns, ones = Sparse.picking(codes.astype(np.int32, copy=False))
-    return sp.csr_array((ones, columns, starts.astype(np.int32)), (len(codes), size))
+    return Sparse.picking(codes.astype(np.int32, copy=False)).to_matrix(size)
 
 
 def with_values(matrix: SparseArray, values: Array) -> SparseArray:

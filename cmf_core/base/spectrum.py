@@ -18,10 +18,11 @@ def in_octets(width: int) -> int:
 
 
 def sparse_times_dense(matrix: SparseArray, dense: Array, n_threads: int | None) -> Array:
-    product = np.zeros((matrix.shape[0], dense.shape[1]), FLOAT)
+    sparse = Sparse.of(matrix)
+    product = np.zeros((len(sparse.starts) - 1, dense.shape[1]), FLOAT)
     if product.size and len(dense):
-        threads = thread_count(n_threads, matrix.nnz * dense.shape[1] / 16)
-        _native.pairs.multiply(Sparse.of(matrix), contiguous(dense, FLOAT), product, threads)
+        threads = thread_count(n_threads, len(sparse.values) * dense.shape[1] / 16)
+        _native.pairs.multiply(sparse, contiguous(dense, FLOAT), product, threads)
     return product
 
 

@@ -60,7 +60,8 @@ class FittedEstimator(Fitted):
             pairs = attrs.find_attributes(codes, counts, [i for i, mode in enumerate(modes) if mode.part == "label"])
         latest = attrs.with_latest(attrs.no_values(pairs), codes, sizes)
 
-        log, threads = Log.of(codes, weights, counts), thread_count(n_threads, len(y) * len(codes) ** 2)
+        # A short log spends its time in Python, where threads only get in each other's way.
+        log, threads = Log.of(codes, weights, counts), thread_count(n_threads, len(y) * (len(codes) + 2))
         outcomes = self.target.outcomes(log.order.arranged(y))
         with serial_blas(), progress_bar(progress, 1 + N_STEPS * len(outcomes), "fitting", "steps") as advance:
             placement = place_log(log, modes, self.codings, rank, seed, threads)

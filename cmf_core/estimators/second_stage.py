@@ -6,9 +6,11 @@ excess error, through a ridge whose strength follows the evidence, so that it st
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from cmf_core import _native
 from cmf_core._threads import map_in_threads
@@ -87,6 +89,16 @@ def _design(features: Array, centres: Array, scales: Array) -> Array:
     )
 
 
+def _covariance_root(hessian: Array, precision: Array) -> Array:
+    """R such that R'R is the inverse of the Hessian with the prior's precision on its diagonal."""
+    matrix = hessian + np.diag(precision)
+    lower, failed = dpotrf(matrix, lower=True)
+    if not failed:
+        return np.asarray(dtrtri(lower, lower=True, overwrite_c=True)[0])
+    values, vectors = np.linalg.eigh(matrix)  # rounding has left a direction with less than the prior's curvature
+    return np.asarray((vectors / np.sqrt(np.maximum(values, precision.min()))).T)
+
+
 def _newton(
     designs: Sequence[Array],
     loss: _Loss,
@@ -108,9 +120,13 @@ def _newton(
         scaled = design * np.sqrt(curvature)
         return (scaled @ scaled.T).astype(float), design @ gradient
 
+    @lru_cache(2)  # a step's accepted trial is the next step's start
+    def total_loss(coefficients: bytes) -> float:
+        trial = np.frombuffer(coefficients, np.float32)
+        return loss.total(np.concatenate([trial @ design for design in designs]), slice(None))
+
     def objective(trial: Array) -> float:
-        raw = np.concatenate([trial.astype(np.float32) @ design for design in designs])
-        return loss.total(raw, slice(None)) + float(precision @ (trial - centre) ** 2) / 2
+        return total_loss(trial.astype(np.float32).tobytes()) + float(precision @ (trial - centre) ** 2) / 2
 
     for step in range(n_steps):
         before = beta
@@ -120,9 +136,9 @@ def _newton(
             hessian[np.diag_indices_from(hessian)] *= 1 + 1e-5  # above float32 rounding, so it stays positive definite
             target = hessian @ beta + gradient
         for _ in range(4 if groups else 1):
-            covariance = np.linalg.inv(hessian + np.diag(precision))
-            beta = covariance @ (target + precision * centre)
-            determined = 1 - precision * covariance.diagonal()
+            root = _covariance_root(hessian, precision)
+            beta = root @ (target + precision * centre) @ root
+            determined = 1 - precision * np.einsum("ij,ij->j", root, root)
             for group in groups:
                 precision[group] = min(max(determined[group].sum() / (beta[group] @ beta[group] + 1e-12), 10), 1e7)
         if loss.logistic:
@@ -130,7 +146,8 @@ def _newton(
             bar = objective(before)
             trials = (before + (beta - before) / 2**halvings for halvings in range(12))
             beta = next((trial for trial in trials if objective(trial) <= bar), before)
-    covariance = np.linalg.inv(TEMPER * hessian + np.diag(precision))
+    root = _covariance_root(TEMPER * hessian, precision)
+    covariance = root.T @ root
     own, spread = (covariance @ (TEMPER * target + precision * centre))[2:], covariance[2:, 2:]
     log_ratio = np.linalg.slogdet(spread)[1] + np.log(precision[2:]).sum()
     return beta, float(own @ np.linalg.solve(spread, own) + log_ratio) / 2

@@ -12,13 +12,14 @@ import scipy.sparse as sp
 
 from cmf_core._types import Array, Name, SparseArray
 from cmf_core.base.exclusions import single_labels
+from cmf_core.base.pairs import distinct_rows
 from cmf_core.base.sparse import one_hot, with_values
 from cmf_core.base.top_k import Block, Candidates, top_k
 from cmf_core.evaluation import metrics
 from cmf_core.evaluation.trial import Contest, Trial
 from cmf_core.ranker.model import CMFRanker
 from cmf_core.tables.arrays import combined, to_numpy
-from cmf_core.tables.numbering import Numbering, renumber
+from cmf_core.tables.numbering import Numbering
 from cmf_core.tables.text import TEXT, canonical_texts, missing_at
 
 REPEATING = 0.02  # the share of training events that must repeat a user's item for such items to stay in lists
@@ -51,16 +52,12 @@ class _Lists:
             tested = tested[self.own[users.codes[tested], items[tested]] == 0]
         if len(tested) == 0:
             raise ValueError("every test event repeats a training event, so there is nothing to rank")
-        rows, context = np.zeros(len(tested), np.int32), (layout.user, *layout.contexts)
-        for i in context:
-            rows, distinct = renumber(rows.astype(np.int64) << 32 | cells[i].codes[tested])
-        representatives = np.empty(len(distinct), np.intp)
-        representatives[rows] = tested
-        self.contexts = trial.whole.select(list(dict.fromkeys(encoder.modes[i].column for i in context))).take(
-            representatives
-        )
+        context = layout.user, *layout.contexts
+        rows, last = distinct_rows(cells[i].codes[tested] for i in context)
+        representatives, names = tested[last], list(dict.fromkeys(encoder.modes[i].column for i in context))
+        self.contexts = trial.whole.select(names).take(representatives)
         self.users = one_hot(users.codes[representatives], users.n_cells)
-        self.relevant = sp.csr_array((np.ones(len(rows), bool), (rows, items[tested])), (len(distinct), n_items))
+        self.relevant = sp.csr_array((np.ones(len(rows), bool), (rows, items[tested])), (len(last), n_items))
         # Where the user is no plain column of labels, the ranker still puts the items that never repeat last.
         user = encoder.modes[layout.user]
         plain = user.part == "label" and users.members is None

@@ -7,7 +7,7 @@ import numpy as np
 
 from cmf_core._documents import read_array
 from cmf_core._types import Array, Document, SparseArray
-from cmf_core.base.pairs import Pairs, number_pairs
+from cmf_core.base.pairs import Pairs, number_pairs, with_gaps
 from cmf_core.tensor._events import count_codes
 
 SAMPLE_SIZE = 8000
@@ -31,6 +31,18 @@ class Tally(NamedTuple):
         rows = self.cells.firsts()
         leading = [rows] if self.keys is None else [self.keys.firsts()[rows], self.keys.seconds[rows]]
         return [*leading, self.cells.seconds]
+
+    def joined(self, other: "Tally", n_firsts: int) -> "Tally":
+        """The sum of both, at the cost of a copy of this one."""
+        keys, cells, rows, n_rows = self.keys, self.cells, other.cells.firsts(), n_firsts
+        if keys is not None and other.keys is not None:
+            keys, gaps, numbers = keys.joined(other.keys.firsts(), other.keys.seconds, n_firsts)
+            cells = Pairs(np.insert(cells.starts, gaps, cells.starts[gaps]), cells.seconds)
+            rows, n_rows = numbers[rows].astype(np.int32), keys.size
+        cells, gaps, numbers = cells.joined(rows, other.cells.seconds, n_rows)
+        weights = with_gaps(self.weights, gaps)
+        weights[numbers] += other.weights
+        return Tally(keys, cells, weights)
 
     def find(self, columns: Sequence[Array]) -> Array:
         return self.cells.find(columns[0] if self.keys is None else self.keys.find(*columns[:2]), columns[-1])
@@ -82,6 +94,8 @@ class Sample(NamedTuple):
         return cls(priorities, codes.take(rows, axis=1), np.ones(len(rows)) if weights is None else weights[rows])
 
     def joined(self, other: "Sample") -> "Sample":
+        if len(self.priorities) == SAMPLE_SIZE and other.priorities[0] >= self.priorities[-1]:
+            return self
         both = Sample(*(np.concatenate(parts, axis=-1) for parts in zip(self, other, strict=True)))
         return both.take(np.argsort(both.priorities, kind="stable")[:SAMPLE_SIZE])
 
@@ -114,7 +128,7 @@ class Counts:
         return {modes: parts[0] for modes, parts in self.parts.items()}
 
     def _combine(self, modes: tuple[int, ...], sizes: Sequence[int]) -> None:
-        parts = self.parts[modes]
-        columns = [np.concatenate(column) for column in zip(*(part.columns() for part in parts), strict=True)]
-        weights = np.concatenate([part.weights for part in parts])
-        parts[:] = [Tally.of(columns, weights, [sizes[mode] for mode in modes])]
+        first, *waiting = self.parts[modes]
+        columns = [np.concatenate(column) for column in zip(*(part.columns() for part in waiting), strict=True)]
+        added = Tally.of(columns, np.concatenate([part.weights for part in waiting]), [sizes[mode] for mode in modes])
+        self.parts[modes] = [first.joined(added, sizes[modes[0]])]

@@ -1,5 +1,6 @@
 """The ranked mode's covariance filter, in two forms: its leading eigenvectors, and each item's strongest entries."""
 
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -29,10 +30,14 @@ class Histories:
 
     def __init__(self, counts: SparseArray) -> None:
         self.matrix = with_values(counts, np.sqrt(counts.data))
-        self.transposed = self.matrix.T.tocsr()
-        self.user_degrees, self.item_degrees = self.matrix.sum(axis=1), self.transposed.sum(axis=1)
+        self.user_degrees, self.item_degrees = self.matrix.sum(axis=1), self.matrix.sum(axis=0)
         self.user_mean, self.item_mean = (float(d[d > 0].mean()) for d in (self.user_degrees, self.item_degrees))
         self.item_scales = (self.item_degrees + self.item_mean) ** -0.5
+
+    @cached_property
+    def transposed(self) -> SparseArray:
+        """Only learning needs it, and an update does not learn."""
+        return self.matrix.T.tocsr()
 
 
 class Covariance(NamedTuple):

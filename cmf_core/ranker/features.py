@@ -17,31 +17,41 @@ from cmf_core.ranker.layout import Layout
 
 # The dense features: bands of eigenvectors that share a weight, then two of popularity.
 EDGES = np.array([0, 1, 4, 8, 16, 32, RANK, RANK + 1, RANK + 2], np.intp)
+WIDTHS = np.diff(EDGES)
 DENSE_KINDS = ["band"] * 6 + ["log_popularity", "popularity"]
 NEIGHBOURS_FEATURE = len(DENSE_KINDS)
 HISTORY_POWER, HISTORY_SHRINK = 0.75, 0.2
 HABIT_PRIOR = 3.0
 
+Source = str | tuple[int, ...]  # what selects a term's rows: "history", or the modes whose labels do
+
 
 class Contexts(NamedTuple):
     codes: Mapping[int, Array]  # of the user and the context modes; -1 is unknown
-    shares: Mapping[int, SparseArray]  # (rows, labels), for the context and attribute modes that are given
+    shares: Mapping[int, Sparse]  # (rows, labels), for the context and attribute modes that are given
 
-    def take(self, rows: Array | slice) -> "Contexts":
-        return Contexts(
-            {i: codes[rows] for i, codes in self.codes.items()}, {i: part[rows] for i, part in self.shares.items()}
-        )
+    def take(self, rows: Array) -> "Contexts":
+        rows = rows.astype(np.int32, copy=False)
+        codes = {mode: codes.take(rows) for mode, codes in self.codes.items()}
+        return Contexts(codes, {mode: shares.take(rows) for mode, shares in self.shares.items()})
+
+    def run(self, rows: slice) -> "Contexts":
+        codes = {mode: codes[rows] for mode, codes in self.codes.items()}
+        return Contexts(codes, {mode: shares.run(rows) for mode, shares in self.shares.items()})
 
 
 class Term(NamedTuple):
     kind: str
-    source: str | tuple[int, ...]  # what selects its rows: "history", or the modes whose labels do
+    source: Source
     table: SparseArray  # (rows, items)
 
 
 class Query(NamedTuple):
     left: Array
-    selectors: list[SparseArray]  # by term
+    selectors: list[Sparse]  # by term
+
+    def run(self, rows: slice) -> "Query":
+        return Query(self.left[rows], [selector.run(rows) for selector in self.selectors])
 
 
 class Features:
@@ -62,7 +72,7 @@ class Features:
         self._keys = {modes[:-1]: tally.keys for modes, tally in tallies.items()}
         own = tables[(layout.user,)]
         histories = Histories(own)
-        self.covariance, self.known_users = covariance_of(histories), histories.user_degrees > 0
+        self.covariance, self.user_counts = covariance_of(histories), histories.user_degrees.astype(float)
 
         item_counts = np.bincount(own.indices, own.data, n_items) + 0.5
         self.popularity = item_counts / item_counts.sum()
@@ -71,7 +81,7 @@ class Features:
         vectors, degrees = self.covariance.vectors[:, :RANK], histories.item_degrees
         self.right = np.column_stack([vectors, log_popularity, degrees * (breadth / degrees.sum())])
         shrink = (histories.user_degrees / histories.user_mean + HISTORY_SHRINK) ** -HISTORY_POWER / histories.user_mean
-        self._history = with_values(own, histories.matrix.data * by_entry(own, shrink))
+        self._history = Sparse.of(histories.matrix).scaled(shrink)
         self._projection = vectors * (histories.item_scales * (breadth * histories.item_mean**0.5))[:, None]
 
         self.seen = with_values(own, np.ones(own.nnz, np.float32))
@@ -80,16 +90,15 @@ class Features:
             Term("seen", (layout.user,), self.seen),
         ]
         for mode in (*layout.contexts, *layout.attributes):
-            table = (
-                tables[(mode,)]
-                if (share := shares[mode]) is None
-                else (share.T @ tables[(mode,)]).tocsr().sorted_indices()
-            )
+            table = tables[(mode,)]
+            if (share := shares[mode]) is not None:
+                table = (share.T @ table).tocsr().sorted_indices()
             lift = with_values(table, np.log1p(table.data / (n_items * self.popularity[table.indices])))
             self.terms.append(Term("context" if mode in layout.contexts else "attribute", (mode,), lift))
         if repeats:
             self.terms += self._habits(tallies, tables, unit, log_popularity)
         self.kinds = np.array(DENSE_KINDS + [term.kind for term in self.terms])
+        self._tables = [Sparse.of(term.table) for term in self.terms]
 
     def _habits(
         self,
@@ -115,23 +124,26 @@ class Features:
             terms.append(Term("habit", (user, mode), with_values(table, np.log1p(table.data / (HABIT_PRIOR * usual)))))
         return terms
 
+    def _of_users(self, users: Array, n_threads: int | None) -> tuple[Array, dict[Source, Sparse]]:
+        """What depends on the user alone: the dense side, and two of the selectors."""
+        history, left = self._history.take(users), np.ones((len(users), EDGES[-1]), np.float32)
+        left[:, :RANK] = sparse_times_dense(history, self._projection, n_threads)
+        return left, {"history": history, (self.layout.user,): Sparse.picking(users)}
+
+    def _of_contexts(self, contexts: Contexts) -> dict[Source, Sparse]:
+        """The other selectors."""
+        users, selectors = contexts.codes[self.layout.user], dict[Source, Sparse]()
+        for source in (term.source for term in self.terms if not isinstance(term.source, str)):
+            if (keys := self._keys[source]) is not None:
+                selectors[source] = Sparse.picking(keys.find(users, contexts.codes[source[1]]))
+            elif source[0] != self.layout.user:
+                selectors[source] = contexts.shares.get(source[0]) or Sparse.empty(len(users))
+        return selectors
+
     def query(self, contexts: Contexts) -> Query:
-        users = contexts.codes[self.layout.user]
-        by_mode = {**contexts.shares, self.layout.user: one_hot(users, self.seen.shape[0])}
-        history = self._history[np.maximum(users, 0)]
-        history.data *= by_entry(history, users >= 0)
-
-        def selector(term: Term) -> SparseArray:
-            if isinstance(term.source, str):
-                return history
-            if (keys := self._keys[term.source]) is not None:
-                return one_hot(keys.find(users, contexts.codes[term.source[1]]), keys.size)
-            found = by_mode.get(term.source[0])
-            return one_hot(np.full(len(users), -1), term.table.shape[0]) if found is None else found
-
-        left = np.ones((len(users), EDGES[-1]), np.float32)
-        left[:, :RANK] = sparse_times_dense(history, self._projection, self.n_threads)
-        return Query(left, [selector(term) for term in self.terms])
+        left, selectors = self._of_users(contexts.codes[self.layout.user], self.n_threads)
+        selectors |= self._of_contexts(contexts)
+        return Query(left, [selectors[term.source] for term in self.terms])
 
     def candidates(
         self, items: Array | None = None, guessed: Array | None = None, stand_in: Array | None = None
@@ -143,26 +155,48 @@ class Features:
             tables = [table @ columns for table in tables]
             if guessed is not None and stand_in is not None:
                 right = np.hstack([right, np.zeros_like(right)])
-                right[items < 0] = np.hstack([guessed, guessed * np.repeat(stand_in, np.diff(EDGES))])
+                right[items < 0] = np.hstack([guessed, guessed * stand_in.repeat(WIDTHS)])
         return Candidates(len(right), np.float32, right, additions=tables)
 
     def block(self, query: Query, weights: Array, with_new: bool = False) -> Block:
         """`weights` is (rows, features)."""
-        left = query.left * np.repeat(weights[:, : len(DENSE_KINDS)], np.diff(EDGES), axis=1)
+        left = query.left * weights[:, : len(DENSE_KINDS)].repeat(WIDTHS, axis=1)
         if with_new:
             left = np.hstack([left, query.left * weights[:, NEIGHBOURS_FEATURE, None]])
         by_term = zip(query.selectors, weights.T[len(DENSE_KINDS) :], strict=True)
-        return Block(left, selectors=[with_values(part, part.data * by_entry(part, own)) for part, own in by_term])
+        return Block(left, selectors=[part.scaled(own) for part, own in by_term])
 
     def gather(self, query: Query, starts: Array, items: Array) -> Array:
         """(features, listed items), for lists of known items, none of which is empty."""
+        by_term = [(starts, selector) for selector in query.selectors]
+        return self._gather(query.left, starts, items, by_term, thread_count(self.n_threads, 16 * len(items)))
+
+    def at_events(self, contexts: Contexts, items: Array) -> Array:
+        """(features, events), for known items, on one thread. A run of one user's events shares that user's work."""
+        users = contexts.codes[self.layout.user]
+        starts = np.flatnonzero(np.concatenate([[True], users[1:] != users[:-1], [True]])).astype(np.int64, copy=False)
+        left, by_user = self._of_users(users[starts[:-1]], 1)
+        each = np.arange(len(users) + 1, dtype=np.int64)
+        lists = {source: (starts, selector) for source, selector in by_user.items()}
+        lists |= {source: (each, selector) for source, selector in self._of_contexts(contexts).items()}
+        return self._gather(left, starts, items, [lists[term.source] for term in self.terms], 1)
+
+    def at_new_items(self, users: Array, guessed: Array, stand_in: Array) -> Array:
+        """(features, events), for items that have only a guessed row of `right`."""
+        distinct, rows = np.unique(users, return_inverse=True)
+        values = np.zeros((len(self.kinds), len(users)), np.float32)
+        bands = np.add.reduceat(self._of_users(distinct, 1)[0][rows] * guessed, EDGES[:-1], axis=1)
+        values[: len(DENSE_KINDS)], values[NEIGHBOURS_FEATURE] = bands.T, (bands * stand_in).sum(axis=1)
+        return values
+
+    def _gather(
+        self, left: Array, starts: Array, items: Array, by_term: list[tuple[Array, Sparse]], threads: int
+    ) -> Array:
+        """Each term has a selector, and where the items of each of its rows start."""
         out, kernels = np.empty((len(self.kinds), len(items)), np.float32), _native.ranking
-        threads = thread_count(self.n_threads, 16 * len(items))
-        kernels.gather_bands(out[: len(DENSE_KINDS)], starts, items, query.left, self.right, EDGES, threads)
-        for line, selector, term in zip(out[len(DENSE_KINDS) :], query.selectors, self.terms, strict=True):
-            kernels.gather_product(
-                line, starts, items, Sparse.of(selector), Sparse.of(term.table), self.n_items, threads
-            )
+        kernels.gather_bands(out[: len(DENSE_KINDS)], starts, items, left, self.right, EDGES, threads)
+        for line, (runs, selector), table in zip(out[len(DENSE_KINDS) :], by_term, self._tables, strict=True):
+            kernels.gather_product(line, runs, items, selector, table, self.n_items, threads)
         return out
 
 

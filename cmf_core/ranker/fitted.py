@@ -109,21 +109,13 @@ class FittedRanker(Fitted):
         assert self.counts.sample is not None
         sizes, lesson = self.sizes, self.lesson
         shares = {i: row_means(coding.members()) if coding.has_sets else None for i, coding in enumerate(self.codings)}
-        learning = Learning(
-            self.layout,
-            self.counts.tallies(sizes),
-            self.counts.sample,
-            shares,
-            sizes,
-            self.n_events,
-            self.seed,
-            n_threads,
-        )
+        tallies, sample, n_items = self.counts.tallies(sizes), self.counts.sample, sizes[self.layout.item]
+        learning = Learning(self.layout, tallies, sample, shares, n_items, self.n_events, self.seed, n_threads)
         if lesson is None or self.n_events > RELEARN_GROWTH * lesson.n_events:
             with progress_bar(progress, 3, "learning", "steps") as advance:
                 lesson, features = learning.learn(advance)
         else:
-            covariance = lesson.covariance.padded(sizes[self.layout.item])
+            covariance = lesson.covariance.padded(n_items)
             features = learning.features(lesson.repeats, lambda _: covariance)
         self.lesson, n_labels = lesson, [len(vocabulary) for vocabulary in self.encoder.vocabularies]
         return Scorer(self.encoder, self.codings, n_labels, self.attributes, features, lesson)

@@ -8,7 +8,7 @@ import numpy as np
 
 from cmf_core._documents import read_array, read_value
 from cmf_core._types import Array, Document, SparseArray
-from cmf_core.base.sparse import one_hot
+from cmf_core.base.sparse import Sparse
 from cmf_core.ranker.blend import learn_blend
 from cmf_core.ranker.counts import Sample, Tally
 from cmf_core.ranker.covariance import Covariance, Histories, eigenvectors, neighbours
@@ -25,9 +25,8 @@ LEAST_REPEATS = 0.005
 
 # Weights before any learning, by kind of feature; the rest start at zero. Those of a context are shared among them.
 PRIOR = {"log_popularity": 1.0, "band": 1.0, "neighbours": 0.1, "seen": 5.0, "own": 1.0, "context": 0.5, "habit": 0.5}
-ATTRIBUTE_WEIGHT = (
-    10.0  # an attribute in a context all but selects the items that have it, so there is nothing to learn
-)
+# An attribute in a context all but selects the items that have it, so there is nothing to learn.
+ATTRIBUTE_WEIGHT = 10.0
 NEVER_AGAIN = -1000.0  # for an item that the user has had, in a log where nothing repeats
 CONTEXTUAL = ["context", "habit"]
 IMPERSONAL = ["log_popularity", "popularity", "context", "attribute"]
@@ -60,7 +59,7 @@ class Learning:
     tallies: Mapping[tuple[int, ...], Tally]
     sample: Sample
     shares: Mapping[int, SparseArray | None]
-    sizes: list[int]
+    n_items: int
     n_events: int
     seed: int
     n_threads: int | None
@@ -77,8 +76,9 @@ class Learning:
             tallies = {
                 modes: tally.without(list(held.codes[list(modes)]), held.weights) for modes, tally in tallies.items()
             }
-        n_items = self.sizes[self.layout.item]
-        return Features(self.layout, tallies, self.shares, n_items, self.unit, repeats, covariance_of, self.n_threads)
+        return Features(
+            self.layout, tallies, self.shares, self.n_items, self.unit, repeats, covariance_of, self.n_threads
+        )
 
     def learn(self, advance: Callable[[int], object]) -> tuple[Lesson, Features]:
         rng, repeats = np.random.default_rng(self.seed), self._repeats()
@@ -109,46 +109,36 @@ class Learning:
         kinds, pooled = features.kinds, [found for some in lists.values() for found in some]
         whole = self._blend(pooled, kinds, repeats, [], guide)
         alone = self._blend(pooled, kinds, repeats, CONTEXTUAL, whole) if self.layout.contexts else whole
-        stranger = self._blend(
-            lists[not repeats], kinds, repeats, [kind for kind in kinds if kind not in IMPERSONAL], None
-        )
+        personal = [kind for kind in kinds if kind not in IMPERSONAL]
+        blends = np.array([whole, alone, self._blend(lists[not repeats], kinds, repeats, personal, None)])
         advance(1)
-        return Lesson(
-            features.covariance, repeats, np.array([whole, alone, stranger]), fit_stand_in(pooled), self.n_events
-        ), features
+        return Lesson(features.covariance, repeats, blends, fit_stand_in(pooled), self.n_events), features
 
     def _repeats(self) -> bool:
         modes = self.layout.user, self.layout.item
         own = self.tallies[modes]
-        return bool(
-            np.mean(own.weights[own.find(list(self.sample.codes[list(modes)]))] > 1.000001 * self.sample.weights)
-            >= LEAST_REPEATS
-        )
+        totals = own.weights[own.find(list(self.sample.codes[list(modes)]))]
+        return bool(np.mean(totals > 1.000001 * self.sample.weights) >= LEAST_REPEATS)
 
     def _covariance(self, histories: Histories, earlier: Covariance | None, reuse: bool) -> Covariance:
         vectors, values = eigenvectors(histories, earlier and earlier.vectors, self.seed, self.n_threads)
-        return Covariance(
-            vectors, values, earlier.neighbours if earlier and reuse else neighbours(histories, self.n_threads)
-        )
+        strongest = earlier.neighbours if earlier and reuse else neighbours(histories, self.n_threads)
+        return Covariance(vectors, values, strongest)
 
     def _lists(
         self, features: Features, held: Sample, kinds: list[bool], guide: Array, rng: np.random.Generator
     ) -> dict[bool, Lists]:
         layout, shares = self.layout, {}
         for mode in layout.contexts:
-            share = self.shares[mode]
-            shares[mode] = one_hot(held.codes[mode], self.sizes[mode]) if share is None else share[held.codes[mode]]
+            share, codes = self.shares[mode], held.codes[mode]
+            shares[mode] = Sparse.picking(codes) if share is None else Sparse.of(share).take(codes)
         contexts = Contexts({mode: held.codes[mode] for mode in (layout.user, *layout.contexts)}, shares)
-        events = (
-            features,
-            features.candidates(),
-            contexts,
-            held.codes[layout.item],
-            np.maximum(held.weights / self.unit, 1e-12),
-        )
-        return {
-            only_new: found for only_new in kinds if (found := make_lists(*events, only_new, guide, rng)) is not None
-        }
+        candidates, items = features.candidates(), held.codes[layout.item]
+        weights, lists = np.maximum(held.weights / self.unit, 1e-12), {}
+        for only_new in kinds:
+            if (found := make_lists(features, candidates, contexts, items, weights, only_new, guide, rng)) is not None:
+                lists[only_new] = found
+        return lists
 
     def _prior(self, kinds: Array, repeats: bool) -> Array:
         weights = PRIOR | {"attribute": ATTRIBUTE_WEIGHT} | ({} if repeats else {"seen": NEVER_AGAIN})

@@ -7,10 +7,10 @@ import scipy.sparse as sp
 
 from cmf_core import _native
 from cmf_core._types import Array
+from cmf_core.base.pairs import distinct_rows
 from cmf_core.base.sparse import Sparse, one_hot
 from cmf_core.base.top_k import Block, Candidates, top_k
-from cmf_core.ranker.features import Contexts, Features, Query
-from cmf_core.tables.numbering import renumber
+from cmf_core.ranker.features import Contexts, Features
 
 HEAD, TAIL = 32, 16
 
@@ -42,26 +42,18 @@ def make_lists(
         kept = np.flatnonzero(features.seen[users, items] == 0)
     if len(kept) == 0:
         return None
-    rows = np.zeros(len(kept), np.int32)
-    for codes in contexts.codes.values():
-        rows, distinct = renumber(rows.astype(np.int64) << 32 | codes[kept].astype(np.uint32))
-    n_lists, representatives = len(distinct), np.empty(len(distinct), np.intp)
-    representatives[rows] = kept
+    rows, last = distinct_rows(codes[kept] for codes in contexts.codes.values())
+    n_lists, representatives = len(last), kept[last]
     wanted = sp.csr_array((weights[kept], (rows, items[kept])), (n_lists, features.n_items))
     query, users = features.query(contexts.take(representatives)), users[representatives]
     barred = features.seen[users] if only_new else sp.csr_array((n_lists, features.n_items))
 
     def block(start: int, stop: int) -> Block:
-        part = (
-            query
-            if stop - start == n_lists
-            else Query(query.left[start:stop], [s[start:stop] for s in query.selectors])
-        )
+        part = query.run(slice(start, stop))
         return features.block(part, np.broadcast_to(guide.astype(np.float32), (stop - start, len(guide))))
 
-    _, head = top_k(
-        candidates, block, n_lists, HEAD, (one_hot(np.arange(n_lists), n_lists), barred), features.n_threads
-    )
+    excluded = one_hot(np.arange(n_lists), n_lists), barred
+    _, head = top_k(candidates, block, n_lists, HEAD, excluded, features.n_threads)
     chances = np.sqrt(features.popularity) / np.sqrt(features.popularity).sum()
     drawn = np.repeat(np.arange(len(chances), dtype=np.int32), rng.multinomial(n_lists * TAIL, chances))
     tail, most = rng.permutation(drawn).reshape(n_lists, TAIL), wanted.nnz + head.size + len(drawn)

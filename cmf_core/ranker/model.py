@@ -12,13 +12,10 @@ from cmf_core._types import Array, Name, TableLike
 from cmf_core._warnings import warn
 from cmf_core.base.model import Model, check_sample_weight, in_chunks, read_weighted
 from cmf_core.base.recommend import lists_as_frame, match_labels
-from cmf_core.base.sparse import one_hot, take_rows
-from cmf_core.base.top_k import Block, Candidates, top_k
 from cmf_core.ranker.fitted import FittedRanker
 from cmf_core.ranker.layout import MOST_MODES, SHORT_LOG
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.table import as_table, list_names
-from cmf_core.tables.text import missing_at
 
 CHUNK_CELLS = 1 << 22  # events times flattenings, between looks at Ctrl-C
 
@@ -98,9 +95,8 @@ class CMFRanker(Model[FittedRanker]):
         table = fitted.encoder.match(events)
         if table.n_rows == 0:
             return np.empty(0, np.float32)
-        return fitted.scorer(self.n_threads, self.progress).scores(
-            fitted.encoder.read(table, self.n_threads), table.n_rows
-        )
+        columns = fitted.encoder.read(table, self.n_threads)
+        return fitted.scorer(self.n_threads, self.progress).scores(columns, table.n_rows)
 
     def similar(self, labels: TableLike, k: int = 10) -> TableLike:
         """For each label, the k others nearest by cosine in the covariance filter, in the columns of `recommend`.
@@ -108,26 +104,9 @@ class CMFRanker(Model[FittedRanker]):
         `labels` is a list, or a table that may also give the attributes of new labels.
         """
         fitted, k = self._fitted, check_integer(k, "k", least=1)
-        encoder, item = fitted.encoder, fitted.layout.item
-        table = match_labels(encoder, labels, item, "labels")
-        with fitted.lock:
-            scorer, vocabulary = fitted.scorer(self.n_threads, self.progress), encoder.vocabularies[item]
-            texts, typed = vocabulary.texts(), vocabulary.labels()
-        items, guessed = scorer.items(encoder.read(table, self.n_threads), warn=True)
-        rows = take_rows(scorer.features.right, items)
-        if guessed is not None:
-            rows[items < 0] = guessed
-        left, right = scorer.unit_vectors(rows), scorer.unit_vectors(scorer.features.right)
-        barred = one_hot(items, len(right))
-        if (missing := missing_at(texts)) is not None:
-            barred = barred + one_hot(np.full(len(items), missing), len(right))
-        candidates, excluded = (
-            Candidates(len(right), np.float32, right),
-            (one_hot(np.arange(len(items)), len(items)), barred),
-        )
-        scores, best = top_k(
-            candidates, lambda start, stop: Block(left[start:stop]), len(items), k, excluded, self.n_threads
-        )
+        table = match_labels(fitted.encoder, labels, fitted.layout.item, "labels")
+        columns = fitted.encoder.read(table, self.n_threads)
+        scores, best, typed = fitted.scorer(self.n_threads, self.progress).similar(columns, k, self.n_threads)
         return lists_as_frame(scores, best, self.mode_, typed, table.library)
 
     @property

@@ -1,8 +1,10 @@
 """Items that have had no events: dense features predicted from their attributes, which also stand in for neighbours."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from cmf_core._types import Array, SparseArray
 from cmf_core.ranker.features import DENSE_KINDS, NEIGHBOURS_FEATURE
@@ -12,8 +14,14 @@ RIDGE = 5.0
 STEPS = 15
 
 
-def guess_rows(design: SparseArray, rows: Array, new_design: SparseArray) -> Array:
-    """`design` holds the known items' attributes, and `rows` their features."""
+class Guess(NamedTuple):
+    mean: Array
+    coefficients: dict[int, Array]  # by attribute mode: (labels, dense features)
+
+
+def fit_guess(designs: Mapping[int, SparseArray], rows: Array) -> Guess:
+    """A ridge regression of the known items' features, `rows`, on their shares of each attribute's labels."""
+    design = sp.hstack([sp.csr_array((len(rows), 0)), *designs.values()], format="csr")
     mean = rows.mean(axis=0, dtype=float)
     residual = design.T @ (rows - mean)
     scale = 1 / (design.power(2).sum(axis=0) + RIDGE)[:, None]
@@ -26,7 +34,8 @@ def guess_rows(design: SparseArray, rows: Array, new_design: SparseArray) -> Arr
         residual -= step * image
         before, energy = energy, (scale * residual**2).sum(axis=0)
         direction = scale * residual + energy / (before + 1e-300) * direction
-    return np.asarray(mean + new_design @ solution, np.float32)
+    ends = np.cumsum([own.shape[1] for own in designs.values()], dtype=int)
+    return Guess(mean, dict(zip(designs, np.split(solution, ends)[:-1], strict=True)))
 
 
 def fit_stand_in(lists: Sequence[Lists]) -> Array:

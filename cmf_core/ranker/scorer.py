@@ -1,24 +1,28 @@
 """Answering from the ranker's features and blends, as they stood when it was built."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._types import Array, SparseArray
+from cmf_core._threads import map_in_threads, thread_count
+from cmf_core._types import Array, ArrowArray, SparseArray
 from cmf_core.base.attributes import Attributes
 from cmf_core.base.coding import Coding, members_by_id
+from cmf_core.base.pairs import Order
 from cmf_core.base.recommend import Ranking
-from cmf_core.base.sparse import one_hot
-from cmf_core.base.top_k import Block, Blocks
+from cmf_core.base.sparse import Sparse, one_hot, take_rows
+from cmf_core.base.top_k import Block, Blocks, Candidates, top_k
 from cmf_core.ranker.covariance import RANK
-from cmf_core.ranker.features import DENSE_KINDS, EDGES, NEIGHBOURS_FEATURE, Contexts, Features
+from cmf_core.ranker.features import Contexts, Features
 from cmf_core.ranker.learning import CONTEXTUAL, Lesson
-from cmf_core.ranker.new_items import guess_rows
+from cmf_core.ranker.new_items import Guess, fit_guess
 from cmf_core.tables.arrays import to_floats
 from cmf_core.tables.cells import Cells, row_means
 from cmf_core.tables.encoder import Encoder
+from cmf_core.tables.text import missing_at
 
 BATCH = 16_384
 
@@ -31,38 +35,55 @@ class Scorer:
     attributes: Attributes
     features: Features
     lesson: Lesson
+    _guesses: dict[tuple[int, ...], Guess] = field(default_factory=dict)  # by the attributes given
 
-    def _shares(self, mode: int, cells: Cells, ids: Array) -> SparseArray:
-        return row_means(members_by_id(cells, ids, self.n_labels[mode]))[cells.codes]
+    def _shares(self, mode: int, cells: Cells, ids: Array) -> Sparse:
+        """(rows, labels): each known label's share of its cell."""
+        if cells.members is None:
+            return Sparse.picking(np.where(ids < self.n_labels[mode], ids, np.int32(-1)).take(cells.codes))
+        return Sparse.of(row_means(members_by_id(cells, ids, self.n_labels[mode]))).take(cells.codes)
+
+    @cached_property
+    def _periods(self) -> dict[int, tuple[int, np.int32]]:
+        """For each context that is a time's period: how many codes it has, and the latest."""
+        periods = {}
+        for mode in self.features.layout.contexts:
+            if self.encoder.modes[mode].part == "period":
+                bins = to_floats(self.encoder.vocabularies[mode].texts())[: self.n_labels[mode]]
+                periods[mode] = len(bins), np.int32(np.nan_to_num(bins, nan=-1).argmax())
+        return periods
 
     def contexts(self, columns: Mapping[int, Cells], n_rows: int) -> Contexts:
-        layout, known = self.features.layout, self.features.known_users
-        codes, shares = dict.fromkeys((layout.user, *layout.contexts), np.full(n_rows, -1, np.int32)), {}
+        layout, codes, shares = self.features.layout, {}, {}
         for mode, cells in columns.items():
-            ids = self.encoder.find(mode, cells)
-            found = self.codings[mode].find(cells, ids)
+            ids, coding = self.encoder.find(mode, cells), self.codings[mode]
             if mode == layout.user:
-                found = np.where((found < len(known)) & known.take(found, mode="clip"), found, np.int32(-1))
+                found, _ = coding.find_seen(cells, ids, self.features.user_counts)
             else:
-                shares[mode] = self._shares(mode, cells, ids)
+                found, shares[mode] = coding.find(cells, ids), self._shares(mode, cells, ids)
             codes[mode] = found.take(cells.codes)
-        for mode in (mode for mode in layout.contexts if self.encoder.modes[mode].part == "period"):
+        for mode in {layout.user, *layout.contexts} - codes.keys():
+            codes[mode] = np.full(n_rows, -1, np.int32)
+        for mode, (size, latest) in self._periods.items():
             # A list is for now, so an unknown time is in the latest period: items that have faded stay faded.
-            bins = to_floats(self.encoder.vocabularies[mode].texts())[: self.n_labels[mode]]
-            known = (codes[mode] >= 0) & (codes[mode] < len(bins))
-            codes[mode] = np.where(known, codes[mode], np.int32(np.nan_to_num(bins, nan=-1).argmax()))
-            shares[mode] = one_hot(codes[mode], len(bins))
+            codes[mode] = np.where((codes[mode] >= 0) & (codes[mode] < size), codes[mode], latest)
+            shares[mode] = Sparse.picking(codes[mode])
         return Contexts(codes, shares)
 
+    @cached_property
+    def _blends(self) -> Array:
+        """An unknown user's, and then a known user's with no context, with one, and so on to all."""
+        whole, alone, stranger = self.lesson.blends.astype(np.float32)
+        n_contexts = len(self.features.layout.contexts)
+        given = np.arange(n_contexts + 1, dtype=np.float32)[:, None] / max(n_contexts, 1)
+        share = np.where([kind in CONTEXTUAL for kind in self.features.kinds], 1, given)
+        return np.vstack([stranger, alone + share * (whole - alone)])
+
     def weights(self, contexts: Contexts) -> Array:
-        """Each row's blend: between those for every context and for none, by how many it gives."""
-        layout, (whole, alone, stranger) = self.features.layout, self.lesson.blends.astype(np.float32)
-        known = contexts.codes[layout.user] >= 0
-        given = np.zeros((len(known), 1), np.float32)
-        for mode in set(layout.contexts).intersection(contexts.shares):
-            given[:, 0] += np.diff(contexts.shares[mode].indptr) > 0
-        share = np.where(np.isin(self.features.kinds, CONTEXTUAL), 1, given / max(len(layout.contexts), 1))
-        return np.asarray(np.where(known[:, None], alone + share * (whole - alone), stranger))
+        """Each row's blend."""
+        layout = self.features.layout
+        given = sum(contexts.shares[mode].lengths > 0 for mode in layout.contexts if mode in contexts.shares)
+        return self._blends.take((contexts.codes[layout.user] >= 0) * (1 + given), axis=0)
 
     def items(self, columns: Mapping[int, Cells], warn: bool) -> tuple[Array, Array | None]:
         """Each row's item, or -1; and for the rows with -1, the dense features that their attributes suggest."""
@@ -74,13 +95,26 @@ class Scorer:
         items = np.where(found < len(right), found, np.int32(-1)).take(labels.codes)
         if not (new := items < 0).any():
             return items, None
-        known, unknown = [sp.csr_array((len(right), 0))], [sp.csr_array((int(new.sum()), 0))]
-        for mode in set(layout.attributes).intersection(columns):
-            members = self.codings[mode].members()[:, : self.n_labels[mode]]
-            known.append(one_hot(self.attributes[layout.item, mode], members.shape[0]) @ row_means(members))
+        modes = tuple(mode for mode in layout.attributes if mode in columns)
+        mean, coefficients = self._guess(modes)
+        guessed = np.tile(mean, (np.count_nonzero(new), 1))
+        for mode, own in coefficients.items():
             cells = columns[mode]._replace(codes=columns[mode].codes[new])
-            unknown.append(self._shares(mode, cells, self.encoder.find(mode, cells, warning=False)))
-        return items, guess_rows(sp.hstack(known, format="csr"), right, sp.hstack(unknown, format="csr"))
+            guessed += (
+                self._shares(mode, cells, self.encoder.find(mode, cells, warning=False)).to_matrix(len(own)) @ own
+            )
+        return items, guessed.astype(np.float32)
+
+    def _guess(self, modes: tuple[int, ...]) -> Guess:
+        """How these attributes predict an item's dense features. It takes a pass over all items, so it is kept."""
+        if modes not in self._guesses:
+            designs = {}
+            for mode in modes:
+                members = self.codings[mode].members()[:, : self.n_labels[mode]]
+                latest = self.attributes[self.features.layout.item, mode]
+                designs[mode] = one_hot(latest, members.shape[0]) @ row_means(members)
+            self._guesses[modes] = fit_guess(designs, self.features.right)
+        return self._guesses[modes]
 
     def ranking(self, candidates: Mapping[int, Cells]) -> Ranking:
         items, guessed = self.items(candidates, warn=False)
@@ -89,7 +123,7 @@ class Scorer:
             contexts = self.contexts(columns, n_rows)
 
             def block(start: int, stop: int) -> Block:
-                part = contexts.take(slice(start, stop))
+                part = contexts if stop - start == n_rows else contexts.run(slice(start, stop))
                 return self.features.block(self.features.query(part), self.weights(part), guessed is not None)
 
             return block
@@ -97,24 +131,48 @@ class Scorer:
         return Ranking(self.features.candidates(items, guessed, self.lesson.stand_in), blocks)
 
     def scores(self, columns: Mapping[int, Cells], n_rows: int) -> Array:
-        layout, scores = self.features.layout, np.empty(n_rows, np.float32)
+        features, user = self.features, self.features.layout.user
         items, guessed = self.items(columns, warn=True)
-        guess_rows_at = np.cumsum(items < 0) - 1
-        contexts = self.contexts({mode: columns[mode] for mode in (layout.user, *layout.contexts)}, n_rows)
-        for start in range(0, n_rows, BATCH):
-            rows = slice(start, start + BATCH)
-            part, new = contexts.take(rows), items[rows] < 0
-            query = self.features.query(part)
-            values = self.features.gather(query, np.arange(len(new) + 1, dtype=np.int64), np.maximum(items[rows], 0))
-            if guessed is not None and new.any():
-                products = query.left[new] * guessed[guess_rows_at[rows][new]]
-                values[:, new] = 0
-                values[: len(DENSE_KINDS), new] = np.add.reduceat(products, EDGES[:-1], axis=1).T
-                values[NEIGHBOURS_FEATURE, new] = self.lesson.stand_in @ values[: len(DENSE_KINDS), new]
+        contexts = self.contexts({mode: columns[mode] for mode in (user, *features.layout.contexts)}, n_rows)
+        guess_numbers = None if guessed is None else np.cumsum(items < 0) - 1
+        by_user = Order.by(columns[user].codes, columns[user].n_cells).arranged(np.arange(n_rows, dtype=np.int32))
+        scores = np.empty(n_rows, np.float32)
+
+        def fill(start: int) -> None:
+            rows = by_user[start : start + BATCH]
+            part, listed = contexts.take(rows), items.take(rows)
+            values = features.at_events(part, np.maximum(listed, 0))
+            if guessed is not None and guess_numbers is not None and (new := listed < 0).any():
+                own = guessed[guess_numbers[rows[new]]]
+                values[:, new] = features.at_new_items(part.codes[user][new], own, self.lesson.stand_in)
             scores[rows] = np.einsum("fr,rf->r", values, self.weights(part))
+
+        map_in_threads(fill, range(0, n_rows, BATCH), thread_count(features.n_threads, n_rows))
         return scores
 
-    def unit_vectors(self, rows: Array) -> Array:
+    def _unit_vectors(self, rows: Array) -> Array:
         """From rows of the dense features to vectors whose inner products are similarities."""
         vectors = rows[:, :RANK] * np.sqrt(self.features.covariance.values[:RANK]).astype(np.float32)
         return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-20))
+
+    @cached_property
+    def _catalogue(self) -> tuple[Candidates, ArrowArray, SparseArray]:
+        """The items' unit vectors and labels, and whom each cannot be near. The last row is for a new item."""
+        size, vocabulary = self.features.n_items, self.encoder.vocabularies[self.features.layout.item]
+        barred = sp.eye_array(size + 1, size, format="csr")
+        if (missing := missing_at(vocabulary.texts()[:size])) is not None:
+            barred = barred + one_hot(np.full(size + 1, missing), size)
+        return Candidates(size, np.float32, self._unit_vectors(self.features.right)), vocabulary.labels(), barred
+
+    def similar(self, columns: Mapping[int, Cells], k: int, n_threads: int | None) -> tuple[Array, Array, ArrowArray]:
+        """`top_k` of the other items by cosine, and the items' labels."""
+        candidates, labels, barred = self._catalogue
+        items, guessed = self.items(columns, warn=True)
+        rows = take_rows(self.features.right, items)
+        if guessed is not None:
+            rows[items < 0] = guessed
+        left = self._unit_vectors(rows)
+        excluded = one_hot(np.where(items < 0, candidates.size, items), candidates.size + 1), barred
+        return *top_k(
+            candidates, lambda start, stop: Block(left[start:stop]), len(left), k, excluded, n_threads
+        ), labels

@@ -13,6 +13,7 @@ from cmf_core.base.spectrum import random_start, sparse_times_dense, spectrum
 from cmf_core.estimators.coordinates import Coordinates
 from cmf_core.estimators.flattenings import place
 from cmf_core.estimators.reading import Locator, Reader
+from cmf_core.estimators.second_stage import _covariance_root
 from cmf_core.estimators.space import Events, Space
 from cmf_core.estimators.terms import CELLS, Factor, Solver, State, cell_sums
 
@@ -176,6 +177,12 @@ def test_a_tree_makes_the_best_split_at_each_node(vector_path, rng, n, n_feature
         scores, features, split_on, np.c_[edges, np.full(n_features, 9, np.float32)][split_on, cuts], leaves
     )
     assert np.array_equal(scores, leaves[0, nodes])
+
+
+def test_a_hessian_that_rounding_made_indefinite_keeps_the_prior():
+    for curvature, variance in ((3.0, 1 / 5), (-9.0, 1 / 2)):
+        root = _covariance_root(np.diag([2.0, curvature]), np.array([2.0, 2.0]))
+        assert_close(root.T @ root, np.diag([1 / 4, variance]))
 
 
 @given(rngs, sizes)

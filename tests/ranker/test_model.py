@@ -117,6 +117,27 @@ def test_lists_equal_brute_force(columns):
         assert_same_lists(model.recommend(contexts, k=4, candidates=candidates), expected, 1e-4)
 
 
+def test_a_query_scores_each_event_as_it_would_alone(monkeypatch, eager_threads):
+    monkeypatch.setattr("cmf_core.ranker.scorer.BATCH", 16)
+    model = CMFRanker(n_threads=3).fit(with_genre_lists(make_log(2000, n_users=12, n_items=60)))
+    events = with_genre_lists(make_log(90, n_users=14, n_items=70, seed=1))
+    alone = [model.query(events[row : row + 1])[0] for row in range(len(events))]
+    np.testing.assert_allclose(model.query(events), alone, rtol=1e-5, atol=1e-5)
+
+
+def test_similar_follows_an_update_and_never_lists_the_missing_label():
+    model = CMFRanker().fit({"user": [1, 1, 2, 2], "item": ["tea", None, "tea", "jam"]})
+    assert model.similar(["tea"])["item"].tolist() == ["jam"]
+    lists = model.partial_fit({"user": [1], "item": ["egg"]}).similar(["tea", "new"])
+    assert sorted(zip(lists["row"], lists["item"], strict=True)) == [
+        (0, "egg"),
+        (0, "jam"),
+        (1, "egg"),
+        (1, "jam"),
+        (1, "tea"),
+    ]
+
+
 def test_without_a_time_the_list_is_for_the_latest_period():
     rng, days = np.random.default_rng(0), np.arange(6000) // 20
     log = {
