@@ -13,6 +13,8 @@ import warnings
 from functools import partial
 
 import _sweep_arrays as arrays
+import _sweep_commands as commands
+import _sweep_models as models
 import _sweep_tables as tables
 import numpy as np
 from _cases import COLUMNS, quickly, run_case
@@ -22,7 +24,13 @@ from joblib import Parallel, cpu_count, delayed
 
 from cmf_core import CMF, UnknownLabelsWarning, tensor
 
-CASES = {"events": arrays.event_cases, "dense": arrays.dense_cases, "tables": tables.cases}
+CASES = {
+    "events": arrays.event_cases,
+    "dense": arrays.dense_cases,
+    "tables": tables.cases,
+    "models": models.cases,
+    "commands": commands.cases,
+}
 
 
 def float32():
@@ -51,7 +59,7 @@ def peak_bytes(call):
 
 def growth():
     print_header("ten times the input of", "time", "traced memory", "at most 12x")
-    for module in (arrays, tables):
+    for module in (arrays, tables, models):
         for name, job in module.growing_jobs().items():
             ratios = [measure(partial(job, 10)) / measure(partial(job, 1)) for measure in (quickly, peak_bytes)]
             print_row(name, *(f"{ratio:.1f}x" for ratio in ratios), verdict(max(ratios) <= 12))

@@ -97,7 +97,7 @@ class Scorer:
             return items, None
         modes = tuple(mode for mode in layout.attributes if mode in columns)
         mean, coefficients = self._guess(modes)
-        guessed = np.tile(mean, (np.count_nonzero(new), 1))
+        guessed = np.tile(mean, (int(new.sum()), 1))
         for mode, own in coefficients.items():
             cells = columns[mode]._replace(codes=columns[mode].codes[new])
             guessed += (
