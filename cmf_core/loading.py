@@ -1,22 +1,36 @@
 """Opening a saved model of any kind."""
 
 import os
+import pkgutil
+from collections.abc import Mapping
 from typing import Any
 
-import cmf_core
 from cmf_core.base.files import ModelFileError, read_document
 
-_MODELS = ("CMF", "CMFClassifier", "CMFRegressor", "CMFRanker")
+_PUBLIC = {kind: f"cmf_core:{kind}" for kind in ("CMF", "CMFClassifier", "CMFRegressor", "CMFRanker")}
+_PLAIN = {
+    "CMFClassifier": "cmf_core.estimators.classifier:Classifier",
+    "CMFRegressor": "cmf_core.estimators.regressor:Regressor",
+}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """The model that `save` wrote. No code in the file is run. A damaged or foreign file raises ModelFileError."""
+    return _load(path, _PUBLIC)
+
+
+def load_plain(path: str | os.PathLike[str]) -> Any:
+    """`load`, with no scikit-learn around an estimator."""
+    return _load(path, _PUBLIC | _PLAIN)
+
+
+def _load(path: str | os.PathLike[str], classes: Mapping[str, str]) -> Any:
     with open(path, "rb") as file:
         try:
             document = read_document(file)
-            if document["model"] not in _MODELS:
+            if document["model"] not in classes:
                 raise ModelFileError(f"it holds a {document['model']!r}, which this cmf-core lacks; upgrade it")
-            return getattr(cmf_core, document["model"])._from_document(document)
+            return pkgutil.resolve_name(classes[document["model"]])._from_document(document)
         except ModelFileError as error:
             raise ModelFileError(f"cannot load {os.fspath(path)}: {error}") from None
         except MemoryError:

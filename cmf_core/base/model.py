@@ -69,6 +69,7 @@ F = TypeVar("F", bound=Fitted)
 
 
 class Model(ABC, Generic[F]):
+    kind: ClassVar[str]  # the public class, as a model file names it
     _fitted_type: ClassVar[type[Fitted]]
     _fit_result: F
     n_threads: int | None
@@ -155,11 +156,10 @@ class Model(ABC, Generic[F]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, which replaces any earlier one only once it is complete."""
         fitted = self._fitted
-        name = next(cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("cmf_core."))
         params = {key: _plain_parameter(value) for key, value in Model.get_params(self).items()}
         with fitted.lock:
             write_document(
-                path, {"model": name, "params": params, "metadata": self.metadata, "fitted": fitted.to_document()}
+                path, {"model": self.kind, "params": params, "metadata": self.metadata, "fitted": fitted.to_document()}
             )
 
     @classmethod

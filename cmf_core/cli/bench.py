@@ -11,7 +11,6 @@ from cmf_core.paper import data, experiment, report
 
 
 def run(arguments: argparse.Namespace) -> None:
-
     runs = check_integer(arguments.runs, "--runs", least=1)
     if arguments.plot:
         import_extra("matplotlib", "plot")  # before the work, not after it

@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> None:
     model.metadata = {"command_line": training.notes()}
     model.save(arguments.output)
     columns = ", ".join(name if role == "label" else f"{name} ({role})" for name, role in training.roles.items())
-    note(f"{arguments.output}: {type(model).__name__} of {model.n_events_:,} events, from {columns}")
+    note(f"{arguments.output}: {model.kind} of {model.n_events_:,} events, from {columns}")
 
 
 def _check_task(arguments: argparse.Namespace) -> None:
@@ -53,7 +53,6 @@ def _check_task(arguments: argparse.Namespace) -> None:
 
 
 def _fit_stream(arguments: argparse.Namespace, training: Training) -> Any:
-
     model = None
     batches = read_batches(arguments.files, training.options)
     with closing(batches), progress_bar(None, None, "fitting", "events") as advance:
@@ -69,7 +68,6 @@ def _fit_stream(arguments: argparse.Namespace, training: Training) -> Any:
 
 
 def _new_cmf(arguments: argparse.Namespace, roles: dict[Any, str]) -> Any:
-
     for name, role in roles.items():
         if role != "label":
             raise UsageError(
@@ -91,7 +89,6 @@ def _new_cmf(arguments: argparse.Namespace, roles: dict[Any, str]) -> Any:
 
 
 def _fit_whole(arguments: argparse.Namespace, training: Training, attributes: dict[str, list[str]]) -> Any:
-
     rows = read_whole(arguments.files, training.options)
     events, weights = training.features(rows), training.weights(rows)
     settings = {
@@ -100,11 +97,15 @@ def _fit_whole(arguments: argparse.Namespace, training: Training, attributes: di
         "random_state": arguments.seed,
         "n_threads": arguments.threads,
     }
+    model: Any
     if arguments.mode is not None:
         model = cmf_core.CMFRanker(mode=arguments.mode, user=arguments.user, **settings)
         model.fit(events, sample_weight=weights)
     else:
+        from cmf_core.estimators.classifier import Classifier
+        from cmf_core.estimators.regressor import Regressor
+
         kind, target = training.target(rows)
-        estimator = cmf_core.CMFClassifier if kind == "classifier" else cmf_core.CMFRegressor
+        estimator = Classifier if kind == "classifier" else Regressor
         model = estimator(**settings).fit(events, target, sample_weight=weights)
     return model.set_params(n_threads=None)  # the file may be used on another machine

@@ -47,11 +47,11 @@ def _describe_blas(library: dict[str, Any]) -> str:
 
 def _model_facts(path: str) -> dict[str, Any]:
     from cmf_core.cli.saved import class_texts
-    from cmf_core.loading import load
+    from cmf_core.loading import load_plain
 
-    model = load(path)
+    model = load_plain(path)
     notes = model.metadata.get("command_line", {})
-    facts: dict[str, Any] = {"model": type(model).__name__, "events": model.n_events_}
+    facts: dict[str, Any] = {"model": model.kind, "events": model.n_events_}
     if notes.get("target") is not None:
         facts["target"] = notes["target"]
     if hasattr(model, "classes_"):

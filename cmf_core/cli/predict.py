@@ -18,7 +18,6 @@ from cmf_core.tables.text import TEXT
 
 
 def run(arguments: argparse.Namespace) -> None:
-
     check_output(arguments.output, [arguments.model])
     saved = SavedModel(arguments)
     position = saved.class_position(arguments.target_class)
@@ -27,7 +26,6 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _scored(saved: SavedModel, rows: Rows, position: int | None) -> pa.Table:
-
     require_columns(rows, saved.roles, "the model needs")
     table = rows.table
     for name, column in _scores(saved, rows, position).items():
@@ -41,7 +39,6 @@ def _scored(saved: SavedModel, rows: Rows, position: int | None) -> pa.Table:
 
 
 def _scores(saved: SavedModel, rows: Rows, position: int | None) -> dict[str, ArrowArray]:
-
     model, events = saved.model, saved.table(rows, saved.roles)
     if not saved.is_classifier:
         score = model.query if hasattr(model, "query") else model.predict

@@ -37,7 +37,6 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _lists(saved: SavedModel, batches: Iterator[Rows], arguments: argparse.Namespace) -> Iterator[pa.Table]:
-
     mode, spellings = _ranked_column(saved, arguments.mode), saved.options.expected
     ignored = respell(arguments.ignore, spellings)
     settings: dict[str, Any] = {"mode": saved.names[mode], "k": arguments.k}

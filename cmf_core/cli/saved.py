@@ -23,7 +23,7 @@ from cmf_core.files.matching import matches, sample_of
 from cmf_core.files.names import respell
 from cmf_core.files.rows import Rows
 from cmf_core.files.source import read_batches
-from cmf_core.loading import load
+from cmf_core.loading import load_plain
 from cmf_core.tables.arrays import to_arrow
 from cmf_core.tables.encoder import UnknownLabelsWarning
 from cmf_core.tables.numbering import is_text
@@ -35,7 +35,7 @@ _SEPARATOR = "[|,;]"
 
 class SavedModel:
     def __init__(self, arguments: argparse.Namespace, ignored: Iterable[str] = ()) -> None:
-        self.model = load(arguments.model).set_params(n_threads=arguments.threads, progress=False)
+        self.model = load_plain(arguments.model).set_params(n_threads=arguments.threads, progress=False)
         notes = self.model.metadata.get("command_line", {})
         # A file's column names are text, and those of a model fitted on an array are numbers.
         self.names: dict[str, Name] = {str(name): name for name in self.model.roles_}
@@ -64,7 +64,7 @@ class SavedModel:
         if text is None:
             return None
         if not self.is_classifier:
-            raise UsageError(f"--target-class is for a classifier, and this model is a {type(self.model).__name__}")
+            raise UsageError(f"--target-class is for a classifier, and this model is a {self.model.kind}")
         classes = class_texts(self.model)
         if text not in classes:
             raise UsageError(f"--target-class must be one of {list_names(classes)}, not {text!r}")

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import LazyLoader
 
-# Arrow and scikit-learn load pandas if it is installed, and work without it.
+# Arrow loads pandas if it is installed, and works without it.
 _HIDDEN = ("pandas",)
-# SciPy and scikit-learn import these, for functions that no command calls.
-_DEFERRED = ("numpy.f2py", "numpy.testing", "scipy.stats")
+# SciPy imports these, for functions that no command calls.
+_DEFERRED = ("numpy.f2py", "numpy.testing")
 
 
 def shorten_startup() -> None:

@@ -41,6 +41,7 @@ class CMF(Model[FittedCMF]):
     array([ 0.6 , -0.03])
     """
 
+    kind = "CMF"
     _fitted_type = FittedCMF
 
     def __init__(

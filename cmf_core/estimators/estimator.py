@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 
 from cmf_core._checks import check_random_state
 from cmf_core._plots import bar_chart
@@ -25,7 +24,7 @@ from cmf_core.tables.table import Table, make_frame
 MOST_PLOTTED = 25
 
 
-class Estimator(BaseEstimator, Model[FittedEstimator]):  # type: ignore[misc]
+class Estimator(Model[FittedEstimator]):
     _fitted_type = FittedEstimator
 
     def __init__(
@@ -40,11 +39,6 @@ class Estimator(BaseEstimator, Model[FittedEstimator]):  # type: ignore[misc]
     ) -> None:
         self.rank, self.attributes, self.roles = rank, attributes, roles
         self.random_state, self.n_threads, self.progress = random_state, n_threads, progress
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.categorical = True
-        return tags
 
     @abstractmethod
     def _check_y(self, y: Array) -> Array: ...

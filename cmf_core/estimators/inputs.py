@@ -4,8 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d
 
 from cmf_core._checks import as_numbers, check_finite, check_integer
 from cmf_core._types import Array, Name, TableLike
@@ -53,6 +51,8 @@ def as_column(y: ArrayLike | None, n_rows: int, model_name: str) -> Array:
         raise ValueError(f"{model_name} requires y to be passed, but the target y is None")
     array = np.asarray(y)
     if array.ndim != 1 or array.dtype.kind == "c":
+        from sklearn.utils.validation import column_or_1d
+
         array = np.asarray(column_or_1d(array, warn=True))
     if array.dtype.kind == "U" and isinstance(y, list | tuple):
         array = np.array(y, object).ravel()  # NumPy has made text of any numbers or NaN among it
@@ -71,6 +71,8 @@ def check_classes(y: Array) -> Array:
         if y.dtype == object:
             raise ValueError("Unknown label type: y must be all text or all whole numbers, with none missing")
     elif y.dtype.kind == "f":
+        from sklearn.utils.multiclass import check_classification_targets
+
         check_finite(y, Y_NAME)
         check_classification_targets(y)
     elif y.dtype.kind not in "biuU":

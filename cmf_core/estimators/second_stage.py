@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
+import scipy
 
 from cmf_core import _native
 from cmf_core._threads import map_in_threads
@@ -92,9 +92,9 @@ def _design(features: Array, centres: Array, scales: Array) -> Array:
 def _covariance_root(hessian: Array, precision: Array) -> Array:
     """R such that R'R is the inverse of the Hessian with the prior's precision on its diagonal."""
     matrix = hessian + np.diag(precision)
-    lower, failed = dpotrf(matrix, lower=True)
+    lower, failed = scipy.linalg.lapack.dpotrf(matrix, lower=True)
     if not failed:
-        return np.asarray(dtrtri(lower, lower=True, overwrite_c=True)[0])
+        return np.asarray(scipy.linalg.lapack.dtrtri(lower, lower=True, overwrite_c=True)[0])
     values, vectors = np.linalg.eigh(matrix)  # rounding has left a direction with less than the prior's curvature
     return np.asarray((vectors / np.sqrt(np.maximum(values, precision.min()))).T)
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from cmf_core._types import Array, Name
-from cmf_core.estimators.models import CMFClassifier, CMFRegressor
+from cmf_core.estimators.classifier import Classifier
+from cmf_core.estimators.regressor import Regressor
 from cmf_core.evaluation import metrics
 from cmf_core.evaluation.means import label_means
 from cmf_core.evaluation.trial import Contest, Trial
@@ -58,9 +59,9 @@ def prediction_contest(trial: Trial, y: Array, n_classes: int) -> Contest:
 
     def ours() -> Callable[[], Array]:
         if not n_classes:
-            regressor = CMFRegressor(**trial.options).fit(trial.train, known, trial.train_weights)
+            regressor = Regressor(**trial.options).fit(trial.train, known, trial.train_weights)
             return lambda: regressor.predict(trial.test)[:, None]
-        classifier = CMFClassifier(**trial.options).partial_fit(
+        classifier = Classifier(**trial.options).partial_fit(
             trial.train, known, np.arange(n_classes), trial.train_weights
         )
         return lambda: classifier.predict_proba(trial.test)
@@ -78,5 +79,5 @@ def prediction_contest(trial: Trial, y: Array, n_classes: int) -> Contest:
             "log_loss": metrics.log_loss(truth, predictions, weights),
         }
 
-    name = "CMFClassifier" if n_classes else "CMFRegressor"
+    name = (Classifier if n_classes else Regressor).kind
     return Contest({name: ours, "label means": by_label, "overall mean": overall}, measure)

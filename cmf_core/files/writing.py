@@ -4,6 +4,7 @@ import gzip
 import sys
 import unicodedata
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
@@ -57,11 +58,17 @@ def _write_csv(tables: Iterable[pa.Table], file: Any, delimiter: str, raw: bool)
 def _write_parquet(tables: Iterable[pa.Table], file: Any) -> None:
     import pyarrow.parquet as pq
 
-    with ExitStack() as stack:
-        writer = None
+    tables = iter(tables)
+    first = next(tables)
+    # Scores seldom repeat, and to try a dictionary on them takes longer than to write them.
+    repeating = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+    with pq.ParquetWriter(file, first.schema, use_dictionary=repeating) as writer, ThreadPoolExecutor(1) as behind:
+        written = behind.submit(writer.write_table, first)
+        del first
         for table in tables:
-            writer = writer or stack.enter_context(pq.ParquetWriter(file, table.schema))
-            writer.write_table(table)
+            written.result()
+            written = behind.submit(writer.write_table, table)
+        written.result()
 
 
 def _print_aligned(tables: Iterable[pa.Table]) -> None:

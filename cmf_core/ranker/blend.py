@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy  # which loads `optimize` at its first use, and so not for a model that only answers
 
 from cmf_core import _native
 from cmf_core._threads import checkpoint, thread_count
@@ -89,7 +89,7 @@ def _climb(problem: _Problem, weights: Array, errors: Array, n_threads: int | No
         )
         return float(move @ move / (2 * TRUST) - gains.sum()), move / TRUST - errors.T @ (problem.features @ slopes)
 
-    best = minimize(
+    best = scipy.optimize.minimize(
         objective,
         np.zeros(len(weights)),
         jac=True,

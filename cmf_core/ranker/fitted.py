@@ -101,8 +101,7 @@ class FittedRanker(Fitted):
         """Built at the first query after a change."""
         with self.lock:
             if self._scorer is None:
-                with serial_blas():
-                    self._scorer = self._build_scorer(n_threads, progress)
+                self._scorer = self._build_scorer(n_threads, progress)
             return self._scorer
 
     def _build_scorer(self, n_threads: int | None, progress: bool | None) -> Scorer:
@@ -112,7 +111,7 @@ class FittedRanker(Fitted):
         tallies, sample, n_items = self.counts.tallies(sizes), self.counts.sample, sizes[self.layout.item]
         learning = Learning(self.layout, tallies, sample, shares, n_items, self.n_events, self.seed, n_threads)
         if lesson is None or self.n_events > RELEARN_GROWTH * lesson.n_events:
-            with progress_bar(progress, 3, "learning", "steps") as advance:
+            with serial_blas(), progress_bar(progress, 3, "learning", "steps") as advance:
                 lesson, features = learning.learn(advance)
         else:
             covariance = lesson.covariance.padded(n_items)

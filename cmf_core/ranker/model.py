@@ -38,6 +38,7 @@ class CMFRanker(Model[FittedRanker]):
     array(['jam'], dtype=object)
     """
 
+    kind = "CMFRanker"
     _fitted_type = FittedRanker
 
     def __init__(

@@ -109,8 +109,9 @@ def test_commands_import_only_what_they_need(ratings):
     modules = imported_by("fit ratings.csv -o m --model cmf --columns user,item")
     assert "pyarrow" in modules
     assert not modules & {"pandas", "sklearn", "unittest"}
-    for command in "fit ratings.csv -o m --target rating", "predict m ratings.csv -o a.parquet":
-        assert not imported_by(command) & {"pandas", "scipy.stats.distributions"}
+    for task in "--target rating", "--mode item":
+        assert not imported_by(f"fit ratings.csv -o m {task}") & {"pandas", "sklearn"}
+        assert not imported_by("predict m ratings.csv -o a.parquet") & {"pandas", "sklearn", "scipy.linalg"}
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe is another error there")
