@@ -123,6 +123,11 @@ class Model(ABC, Generic[F]):
         return dict(self._fitted.encoder.roles)
 
     @property
+    def bins_(self) -> dict[Name, Array]:
+        """For each column of numbers or times, the edges between its bins or periods. A time is in seconds."""
+        return {mode.column: mode.edges.copy() for mode in self._fitted.encoder.modes if mode.edges is not None}
+
+    @property
     def labels_(self) -> ByMode:
         """Each mode's labels, in the order of their codes. The missing label is None."""
         vocabularies = self._fitted.encoder.vocabularies

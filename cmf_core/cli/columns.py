@@ -12,7 +12,7 @@ from cmf_core._types import Array, ArrowArray
 from cmf_core.cli.messages import UsageError
 from cmf_core.files.cells import holds_text, tidy
 from cmf_core.files.errors import warn
-from cmf_core.files.matching import mostly_match, sample_of
+from cmf_core.files.matching import matches, sample_of
 from cmf_core.files.numbers import look_fractional, look_like_amounts, look_numeric, read_numbers
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Rows
@@ -49,10 +49,14 @@ class Converter:
         column = rows.table[name]
         if role == "label":
             return _split(column, self.separators[name], self.options) if name in self.separators else column
+        date_format = self._date_format(name)
+        if role == "time" and pa.types.is_integer(column.type) and date_format:
+            # Dates such as 20240131 may be stored as integers.
+            column = column.cast(TEXT) if look_like_times(column.cast(TEXT), date_format) else column
         if not holds_text(column.type):
             return self._seconds(rows, name, column) if role == "time" and is_number(column.type) else column
         rows = _with_plain_text(rows, name)
-        column, date_format = rows.table[name], self._date_format(name)
+        column = rows.table[name]
         if role == "time" and (look_like_times(column, date_format) or not look_numeric(column, self.options.decimal)):
             return self._times(rows, name, f"give its form with --date-format, or, {_IF_MISSING}")
         numbers = self._numbers(rows, name, _IF_MISSING)
@@ -82,7 +86,7 @@ class Converter:
                 return self._number_or_time(rows, name, numbers)
         elif look_like_seconds(column):
             _warn_of_times(rows, name, "seconds since 1970", "label")
-        elif is_named_like_a_time(name) and mostly_match(column, r"[345]\d{4}"):
+        elif is_named_like_a_time(name) and _are_whole_days(sample_of(column)):
             _warn_of_times(rows, name, "a spreadsheet's day numbers", "label")
         elif look_like_amounts(column):
             warn(
@@ -127,6 +131,10 @@ class Converter:
         seconds, unit = read_seconds(numbers, place, self.options.date_format, self.time_units.get(name))
         self.time_units |= {name: unit} if unit else {}
         return seconds
+
+
+def _are_whole_days(texts: ArrowArray) -> bool:
+    return bool(matches(texts, r"\d{5}").all()) and look_like_day_numbers(texts)
 
 
 def _warn_of_times(rows: Rows, name: str, form: str, role: str) -> None:

@@ -155,6 +155,7 @@ def _add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     add("--quoting", choices=("double", "backslash", "none"), help="how a quote within quotes is written")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+    add("--keep-totals", action="store_true", help="read a last row that looks like totals as an event")
     add("--sheet", metavar="NAME", help="the sheet of a workbook (default: the first)")
     add(
         "--format",

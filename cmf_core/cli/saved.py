@@ -23,6 +23,7 @@ from cmf_core.files.matching import matches, sample_of
 from cmf_core.files.names import respell
 from cmf_core.files.rows import Rows
 from cmf_core.files.source import read_batches
+from cmf_core.files.times import are_dates
 from cmf_core.loading import load_plain
 from cmf_core.tables.arrays import to_arrow
 from cmf_core.tables.encoder import UnknownLabelsWarning
@@ -44,7 +45,9 @@ class SavedModel:
         self.options = read_options(arguments)._replace(expected=(*self.roles, *self.unused, *ignored))
         separators = notes.get("multi", {}) | {self.column(name, "--multi"): mark for name, mark in arguments.multi}
         self._na = (*notes.get("na", ()), *self.options.na)
-        habits, time_units = notes.get("habits", {}), notes.get("time_units", {})
+        # Small numbers can stand for a spreadsheet's days only if the model was fitted on dates.
+        counted = {str(name): "seconds" for name, edges in self.model.bins_.items() if not are_dates(edges)}
+        habits, time_units = notes.get("habits", {}), counted | notes.get("time_units", {})
         self._converter = Converter(self.options._replace(na=self._na), separators, habits, time_units)
         self._split_checked: set[str] = set()
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from cmf_core._types import ArrowArray
 from cmf_core.files.matching import matches
-from cmf_core.tables.arrays import combined, to_arrow
+from cmf_core.tables.arrays import combined, to_arrow, to_objects
 from cmf_core.tables.cells import is_list
 from cmf_core.tables.text import TEXT
 
@@ -38,7 +38,7 @@ def as_text(column: ArrowArray) -> ArrowArray:
             return column.cast(TEXT)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             pass
-    values = column.to_pylist()
+    values = to_objects(column)
     return pa.array([None if v is None else json.dumps(v, ensure_ascii=False, default=str) for v in values], TEXT)
 
 

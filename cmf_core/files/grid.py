@@ -26,7 +26,7 @@ def rows_of_records(records: Sequence[Record], names: Sequence[str], file: str, 
 def read_grid(parts: Iterable[Rows], header: Header, options: ReadOptions) -> Iterator[Rows]:
     """From all the rows under a header, in one or more parts."""
     events = (_named_columns(_without_repeats(_tidied(rows), header), options.na) for rows in parts)
-    for number, rows in enumerate(without_totals(events, options.decimal)):
+    for number, rows in enumerate(events if options.keep_totals else without_totals(events, options.decimal)):
         if number == 0:
             check_header(header, rows, options)
         yield rows

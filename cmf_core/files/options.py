@@ -14,6 +14,7 @@ class ReadOptions(NamedTuple):
     decimal: str | None = None
     date_format: str | None = None
     sheet: str | None = None
+    keep_totals: bool = False
     expected: tuple[str, ...] = ()  # names that columns take if their own differ only in case and spacing
     only_expected: bool = False  # other columns keep their names, but hold nulls
     encoded: bool = False  # text may come as a dictionary, where that is quicker to read

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from cmf_core._types import Array, ArrowArray
 from cmf_core.files.errors import FileError, abridged
-from cmf_core.tables.arrays import to_arrow
+from cmf_core.tables.arrays import to_arrow, to_objects
 
 Record = tuple[int, list[str]]  # a line's or a row's number, and its cells
 
@@ -43,7 +43,7 @@ class Rows:
         raise IndexError(row)
 
     def cell_error(self, name: str, row: int, cause: str) -> FileError:
-        value = self.table[name][row].as_py()
+        value = to_objects(self.table[name].slice(row, 1))[0]
         content = "is empty" if value is None else f"holds {abridged(value)}"
         return FileError(f"{self.place(row)}: column {name!r} {content}, {cause}")
 

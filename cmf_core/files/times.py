@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cmf_core._types import ArrowArray
+from cmf_core._types import Array, ArrowArray
 from cmf_core.files.errors import FileError, warn
 from cmf_core.files.matching import matches, mostly_match
 from cmf_core.files.rows import Rows
@@ -28,6 +28,7 @@ _TIME_WORDS = ("at", "created", "date", "datetime", "datum", "day", "time", "tim
 SECONDS_FORMAT = "%s"
 _EARLIEST_SECONDS = 1e8  # that are likely: 1973
 _DAY_NUMBERS = 10_000, 80_000  # 1927 to 2119; as seconds they would all be on one day
+_RECENT_DAY_NUMBERS = 34_700, 51_136  # 1995 to 2039, for a column that is not known to hold times
 _DAY_OF_1970 = 25_569
 
 
@@ -51,8 +52,12 @@ def look_like_seconds(column: ArrowArray) -> bool:
 
 
 def look_like_day_numbers(numbers: ArrowArray) -> bool:
-    """Whether numbers, as a spreadsheet's days, would all fall between 1995 and 2039."""
-    return _lie_within(numbers, 34_700, 51_136)
+    return _lie_within(numbers, *_RECENT_DAY_NUMBERS)
+
+
+def are_dates(seconds: Array) -> bool:
+    """Whether times are on the calendar, and do not count from some start of their own."""
+    return bool(len(seconds) and seconds.max() >= _EARLIEST_SECONDS)
 
 
 def is_named_like_a_time(name: str) -> bool:
@@ -85,7 +90,7 @@ def read_seconds(
 
 
 def _lie_within(numbers: ArrowArray, least: float, most: float) -> bool:
-    extremes = pc.min_max(numbers).as_py()
+    extremes = pc.min_max(numbers.cast(pa.float64(), safe=False)).as_py()
     return extremes["min"] is not None and bool(least <= extremes["min"] and extremes["max"] < most)
 
 

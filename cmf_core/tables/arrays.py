@@ -1,5 +1,7 @@
 """Moving flat data between NumPy and Arrow. Arrow's own converters import pandas, which takes longer than most fits."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
@@ -51,7 +53,25 @@ def to_objects_or_numbers(array: ArrowArray) -> Array:
     plain = pa.types.is_integer(array.type) or pa.types.is_floating(array.type) or pa.types.is_boolean(array.type)
     if plain and not array.null_count:
         return np.array(array)
-    return np.fromiter(array.to_pylist(), object, len(array))
+    return np.fromiter(to_objects(array), object, len(array))
+
+
+def to_objects(array: ArrowArray) -> list[Any]:
+    """Python's values. Only pandas has objects for times with nanoseconds, so without it they come as text."""
+    try:
+        return list(array.to_pylist())
+    except ValueError:
+        return list(array.cast(_times_as_text(array.type)).to_pylist())
+
+
+def _times_as_text(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _times_as_text(field.type)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(_times_as_text(kind.key_type), _times_as_text(kind.item_type))
+    if pa.types.is_nested(kind):
+        return pa.large_list(_times_as_text(kind.value_type))
+    return pa.large_string() if getattr(kind, "unit", None) == "ns" else kind
 
 
 def chunks_of(column: ArrowArray) -> list[ArrowArray]:

@@ -119,6 +119,8 @@ def _plain(value: Any) -> Any:
         return None
     if isinstance(value, np.float32):
         return float(value) if value.is_integer() else float(str(value))
+    if isinstance(value, np.datetime64) and np.datetime_data(value.dtype)[0] not in ("s", "ms", "us", "ns"):
+        return value.item()  # Arrow has no such unit
     if isinstance(value, np.generic) and not isinstance(value, np.datetime64 | np.timedelta64):
         return value.item()
     if isinstance(value, uuid.UUID) or (pandas and isinstance(value, pandas.Interval | pandas.Period)):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import cmf_core
-from cmf_core import load
+from cmf_core import CMFRegressor, load
 
 
 def test_numbers_and_times_are_found_however_they_are_written(cli, ratings):
@@ -52,6 +52,24 @@ def test_a_spreadsheets_day_numbers_are_times(cli, ratings, name, options):
     assert "is read as a spreadsheet's day numbers" in cli(f"fit {name} -o m --target rating {options}").err
     for command in f"predict m {name}", "predict m ratings.csv", f"predict dated {name}":
         np.testing.assert_allclose(cli(command).frame["score"], expected)
+
+
+def test_seconds_of_a_day_are_not_taken_for_days(cli, ratings):
+    events = ratings.assign(when=np.linspace(0, 86_000, len(ratings)).round(), rating=np.arange(len(ratings)) // 60)
+    model = CMFRegressor(roles={"when": "time"}).fit(events.drop(columns="rating"), events["rating"])
+    model.save("m")
+    asked = events[events["when"].between(20_000, 70_000)]
+    asked.to_csv("a.csv", index=False)
+    np.testing.assert_allclose(cli("predict m a.csv").frame["score"], model.predict(asked))
+
+
+def test_dates_as_integers_and_half_floats_in_parquet(cli, ratings):
+    dated = ratings.assign(when=ratings["when"].dt.normalize(), price=ratings["price"].astype("float16"))
+    dated.assign(when=dated["when"].dt.strftime("%Y%m%d").astype(int)).to_parquet("a.parquet")
+    assert "warning" not in cli("fit a.parquet -o m --target rating --role when=time --date-format %Y%m%d").err
+    model = CMFRegressor().fit(dated.drop(columns="rating"), dated["rating"])
+    np.testing.assert_allclose(cli("predict m a.parquet").frame["score"], model.predict(dated))
+    np.testing.assert_array_equal(load("m").bins_["when"], model.bins_["when"])
 
 
 def test_numbers_that_only_may_be_days_stay_as_they_are(cli, ratings):

@@ -4,6 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import cmf_core
@@ -112,6 +115,18 @@ def test_commands_import_only_what_they_need(ratings):
     for task in "--target rating", "--mode item":
         assert not imported_by(f"fit ratings.csv -o m {task}") & {"pandas", "sklearn"}
         assert not imported_by("predict m ratings.csv -o a.parquet") & {"pandas", "sklearn", "scipy.linalg"}
+
+
+def test_nanoseconds_need_no_pandas(ratings):
+    when = ratings["when"].dt.normalize().astype("datetime64[ns]") + np.timedelta64(1, "ns")
+    table = pa.table({"user": ratings["user"], "when": when})
+    nested = pa.StructArray.from_arrays([table["when"].combine_chunks()], ["at"])
+    pq.write_table(table.append_column("note", nested), "a.parquet")
+    for command in "fit a.parquet -o m --model cmf --columns user,when --role when=label", "info m":
+        assert "pandas" not in imported_by(command)
+    imported_by("predict m a.parquet -o a.csv")
+    assert ':00.000000001""}' in Path("a.csv").read_text()
+    imported_by("predict m a.csv -o b.csv")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe is another error there")

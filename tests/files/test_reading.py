@@ -115,9 +115,22 @@ SALES = "shop,item,price\n" + "ann,tea,1.5\nbob,jam,2\n" * 2
 def test_a_row_of_totals_is_left_out(save, table, totals):
     with pytest.warns(FileWarning, match=f"line {len(table.splitlines()) + 1} is a row of totals"):
         assert read(save(f"{table}{totals}\n\n")) == read(save(table))
+    assert len(read(save(table + totals), keep_totals=True)["shop"]) == len(table.splitlines())
 
 
-@pytest.mark.parametrize("rows", ["Total,diesel,7", "cy,,8", "cy,tea,7", "ann,,7", "Total,tea,1\nTotal,,8", "Sum,12,3"])
+@pytest.mark.parametrize(
+    "table", [SALES + "Total,tea,1\nTotal,,8", SALES + "Total,,4 rows", "shop,note\nann,\nSuma,", "shop,note\nSuma,"]
+)
+def test_a_row_that_only_may_be_totals_stays_with_a_warning(save, table):
+    with pytest.warns(FileWarning, match="looks like a row of totals, but is read as an event"):
+        assert len(read(save(table))["shop"]) == len(table.splitlines()) - 1
+
+
+def test_a_chance_sum_of_votes_is_an_event(save):
+    assert len(read(save("age,vote\n20,1\n30,1\n40,-1\n,1\n"))["vote"]) == 4
+
+
+@pytest.mark.parametrize("rows", ["Total,diesel,7", "cy,,8", "cy,tea,7", "ann,,7", "Gesamtschule,,3", "Sum,12,3"])
 def test_an_event_with_one_sign_of_totals_stays(save, rows):
     assert len(read(save(SALES + rows))["shop"]) == 4 + len(rows.splitlines())
 
