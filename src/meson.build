@@ -5,8 +5,8 @@ libm = cc.find_library('m', required: false)
 
 # A top-level package of its own, so that a checkout's cmf_core/ finds the installed kernels too.
 package = '_cmf_kernels'
-portable_modules = ['runtime', 'eigen', 'labels', 'draws', 'objects', 'checks']
-vector_modules = ['events', 'sweeps', 'products', 'topk', 'pairs', 'terms', 'boosting', 'ranking']
+portable_modules = ['runtime', 'eigen', 'labels', 'draws', 'objects', 'checks', 'codes']
+vector_modules = ['events', 'sweeps', 'products', 'topk', 'pairs', 'terms', 'readout', 'boosting', 'ranking']
 
 # MSVC has no vector types, so it gets one scalar path. clang-cl has them.
 msvc = cc.get_id() == 'msvc'

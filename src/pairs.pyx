@@ -1,4 +1,4 @@
-"""Loops over events' codes: finding their cells in sparse flattenings, and multiplying one by dense rows."""
+"""Sparse flattenings: finding events' cells in them, copying their rows, and multiplying them by dense rows."""
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
@@ -22,18 +22,18 @@ cdef struct Flattening:
     Sparse pairs
 
 
-cdef inline uint64_t mixed(uint64_t number) noexcept nogil:
+cdef inline uint64_t scrambled(uint64_t number) noexcept nogil:
     number = (number + 2) * 0x9E3779B97F4A7C15ULL
     number = (number ^ (number >> 30)) * 0xBF58476D1CE4E5B9ULL
     return number ^ (number >> 27)
 
 
-def mix(uint64_t[::1] numbers):
+def scramble(uint64_t[::1] numbers):
     """Replace each number by a well-spread one."""
     cdef Py_ssize_t i
     with nogil:
         for i in range(numbers.shape[0]):
-            numbers[i] = mixed(numbers[i])
+            numbers[i] = scrambled(numbers[i])
 
 
 cdef void hash_modes(
@@ -44,8 +44,8 @@ cdef void hash_modes(
     for i in range(n):
         key = 0
         for j in range(n_modes):
-            key += <uint64_t>codes[modes[j] * n + i] * (mixed(modes[j]) | 1)
-        key = mixed(key)
+            key += <uint64_t>codes[modes[j] * n + i] * (scrambled(modes[j]) | 1)
+        key = scrambled(key)
         first[i], second[i] = <int32_t>(key >> (64 - HASH_BITS)), <int32_t>(key % <uint64_t>HASH_MODULUS)
 
 
@@ -143,44 +143,7 @@ def find_gaps(
             out[i] = low
 
 
-def open_gaps(const unsigned char[::1] source, const int64_t[::1] gaps, Py_ssize_t width, unsigned char[::1] out):
-    """Copy items of `width` bytes, with an item of zeros before each of the rising positions `gaps`."""
-    cdef Py_ssize_t i, start = 0, stop, n = gaps.shape[0]
-    with nogil:
-        for i in range(n + 1):
-            stop = gaps[i] * width if i < n else source.shape[0]
-            if stop > start:
-                memcpy(&out[start + i * width], &source[start], stop - start)
-            if i < n:
-                memset(&out[stop + i * width], 0, width)
-            start = stop
-
-
-def sort_positions(const int32_t[::1] codes, Py_ssize_t[::1] starts, Py_ssize_t[::1] out):
-    """Where each code stands after a stable sort. `starts` comes as zeros, one for each code."""
-    cdef Py_ssize_t i, total = 0
-    with nogil:
-        for i in range(codes.shape[0]):
-            starts[codes[i]] += 1
-        for i in range(starts.shape[0]):
-            starts[i], total = total, total + starts[i]
-        for i in range(codes.shape[0]):
-            out[i] = starts[codes[i]]
-            starts[codes[i]] += 1
-
-
-def drop_unseen(int32_t[::1] codes, const double[::1] counts):
-    """Put -1 for each code that has no count, and tell whether there is any."""
-    cdef Py_ssize_t i
-    cdef bint lacking = False
-    with nogil:
-        for i in range(codes.shape[0]):
-            if <size_t>codes[i] >= <size_t>counts.shape[0] or counts[codes[i]] <= 0:
-                codes[i], lacking = -1, True
-    return lacking
-
-
-def take_rows(matrix, const int32_t[::1] rows, const int64_t[::1] starts, int32_t[::1] columns, float[::1] values):
+def copy_rows(matrix, const int32_t[::1] rows, const int64_t[::1] starts, int32_t[::1] columns, float[::1] values):
     """Copy rows of a matrix to the places that `starts` gives them. One with no room there is not read."""
     cdef Sparse source = borrow(matrix, <float*>NULL)
     cdef Py_ssize_t i, n
@@ -192,22 +155,6 @@ def take_rows(matrix, const int32_t[::1] rows, const int64_t[::1] starts, int32_
                 at = source.starts[rows[i]]
                 memcpy(&columns[starts[i]], source.columns + at, n * sizeof(int32_t))
                 memcpy(&values[starts[i]], <const float*>source.values + at, n * sizeof(float))
-
-
-def count_departures(const int32_t[::1] first, const int32_t[::1] second, int32_t[::1] earliest, Py_ssize_t most):
-    """How many rows have another second code than their first code's earliest row, up to just past `most`.
-
-    `earliest` comes filled with -1.
-    """
-    cdef Py_ssize_t i, departures = 0
-    with nogil:
-        for i in range(first.shape[0]):
-            if earliest[first[i]] < 0:
-                earliest[first[i]] = second[i]
-            departures += earliest[first[i]] != second[i]
-            if departures > most:
-                break
-    return departures
 
 
 cdef inline void combine_rows(

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from . import boosting as boosting
     from . import checks as checks
+    from . import codes as codes
     from . import draws as draws
     from . import eigen as eigen
     from . import events as events
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from . import pairs as pairs
     from . import products as products
     from . import ranking as ranking
+    from . import readout as readout
     from . import runtime as runtime
     from . import sweeps as sweeps
     from . import terms as terms

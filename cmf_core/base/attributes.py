@@ -53,7 +53,7 @@ def find_attributes(codes: Array, counts: Sequence[Array], modes: Sequence[int])
             if other == mode or len(counts[other]) > len(counts[mode]) or n_repeats * variety < 1:
                 continue
             most, earliest = int(DEPARTURE_SHARE * n_repeats * variety), np.full(len(counts[mode]), -1, np.int32)
-            if _native.pairs.count_departures(codes[mode], codes[other], earliest, most) <= most:
+            if _native.codes.count_departures(codes[mode], codes[other], earliest, most) <= most:
                 found.append((mode, other))
     return found
 

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from cmf_core import _native
 from cmf_core._types import Array, Document, SparseArray
-from cmf_core.base.pairs import Pairs, mix
+from cmf_core.base.pairs import Pairs
 from cmf_core.tables.arrays import to_arrow
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.numbering import Numbering
@@ -70,7 +70,7 @@ class Coding:
     def find_seen(self, cells: Cells, ids: Array, counts: Array) -> tuple[Array, bool]:
         """`find`, with -1 also for a code that has no count in a model; and whether there is any -1."""
         codes = self.find(cells, ids).copy()
-        return codes, _native.pairs.drop_unseen(codes, counts)
+        return codes, _native.codes.drop_unseen(codes, counts)
 
     def members(self) -> SparseArray:
         """(codes, labels) of ones."""
@@ -143,7 +143,14 @@ def set_hashes(starts: Array, hashes: Array) -> Array:
 
 
 def _set_keys(starts: Array, ids: Array) -> pa.Array:
-    return to_arrow(set_hashes(starts, mix(ids)))
+    return to_arrow(set_hashes(starts, scramble(ids)))
+
+
+def scramble(numbers: Array) -> Array:
+    """A well-spread uint64 for each integer. Stored models depend on it."""
+    spread = numbers.astype(np.uint64)
+    _native.pairs.scramble(spread)
+    return spread
 
 
 def members_by_id(cells: Cells, ids: Array, n_labels: int) -> SparseArray:

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from cmf_core._threads import map_in_threads, thread_count
 from cmf_core._types import Array, ArrowArray, Name, SparseArray, TableLike
-from cmf_core.base.sparse import one_hot
+from cmf_core.base.sparse import Sparse
 from cmf_core.tables.cells import Cells, read_cells
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.numbering import Numbering, renumber
@@ -23,7 +23,7 @@ def exclusions(
     mode: Name,
     candidates: ArrowArray,
     n_threads: int | None,
-) -> tuple[SparseArray, SparseArray] | None:
+) -> tuple[Sparse, SparseArray] | None:
     """Each context's group, and each group's excluded candidates. Labels match by text, known to the model or not."""
     events = as_table(exclude, "exclude")
     if events.n_rows == 0:
@@ -58,7 +58,7 @@ def exclusions(
     numbers, of_event = _positions(labels, candidates), of_event[rows]
     kept = (of_event >= 0) & (numbers >= 0)
     banned = sp.csr_array((np.ones(kept.sum(), bool), (of_event[kept], numbers[kept])), (n_groups, len(candidates)))
-    return one_hot(of_context, n_groups), banned
+    return Sparse.picking(of_context), banned
 
 
 def key_columns(events: Table, exclude_on: Any, contexts: Table, mode: Name) -> list[Name]:

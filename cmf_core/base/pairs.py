@@ -7,7 +7,7 @@ import numpy as np
 
 from cmf_core import _native
 from cmf_core._documents import read_array
-from cmf_core._growing import extended
+from cmf_core._growing import extended, with_gaps
 from cmf_core._types import Array, Document, SparseArray
 from cmf_core.base.sparse import Sparse
 from cmf_core.tables.numbering import renumber
@@ -60,36 +60,6 @@ class Pairs(NamedTuple):
         return cls(starts, seconds)
 
 
-def with_gaps(array: Array, gaps: Array) -> Array:
-    """A copy with a zero before each of these positions of the last axis: `np.insert`, at the speed of a copy."""
-    longer = np.empty((*array.shape[:-1], array.shape[-1] + len(gaps)), array.dtype)
-    for source, out in zip(np.atleast_2d(array), np.atleast_2d(longer), strict=True):
-        _native.pairs.open_gaps(source.view(np.uint8), gaps, array.itemsize, out.view(np.uint8))
-    return longer
-
-
-class Order(NamedTuple):
-    """Events sorted stably by one mode, so that all that is kept by its labels is visited in one sweep of memory."""
-
-    positions: Array  # of each event as it was given
-
-    @classmethod
-    def by(cls, codes: Array, size: int) -> "Order":
-        positions = np.empty(len(codes), np.intp)
-        _native.pairs.sort_positions(codes, np.zeros(size, np.intp), positions)
-        return cls(positions)
-
-    def arranged(self, values: Array) -> Array:
-        """From a value for each event as given to one for each in this order."""
-        moved = np.empty(len(values), values.dtype)
-        moved[self.positions] = values
-        return moved
-
-    def draw(self, size: int, rng: np.random.Generator) -> Array:
-        """The positions of up to `size` random events, which are the same events in any order."""
-        return self.positions.take(rng.choice(len(self.positions), min(size, len(self.positions)), replace=False))
-
-
 def number_pairs(first: Array, second: Array, n_firsts: int, n_seconds: int) -> tuple[Pairs, Array]:
     """The distinct pairs of two int32 columns, and each row's number among them."""
     grid = n_firsts * n_seconds
@@ -116,10 +86,3 @@ def distinct_rows(columns: Iterable[Array]) -> tuple[Array, Array]:
     last = np.empty(len(distinct), np.intp)
     last[numbers] = np.arange(len(numbers))
     return numbers, last
-
-
-def mix(numbers: Array) -> Array:
-    """A well-spread uint64 for each integer. Stored models depend on it."""
-    mixed = numbers.astype(np.uint64)
-    _native.pairs.mix(mixed)
-    return mixed

@@ -12,10 +12,10 @@ from cmf_core._progress import progress_bar
 from cmf_core._types import Array, ArrowArray, Name, TableLike
 from cmf_core.base.exclusions import exclusions, single_labels
 from cmf_core.base.top_k import Blocks, Candidates, top_k
-from cmf_core.tables.arrays import to_arrow
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.encoder import Encoder
-from cmf_core.tables.table import Table, as_table, list_names, make_frame
+from cmf_core.tables.results import Labels, make_frame
+from cmf_core.tables.table import Table, as_table, list_names
 from cmf_core.tables.text import missing_at, restore_type
 
 RESULT_COLUMNS = ("row", "score", "rank")
@@ -27,8 +27,11 @@ class Ranking(NamedTuple):
 
 
 class Shortlist(NamedTuple):
+    """The candidates, ready to be scored."""
+
     texts: ArrowArray
-    labels: ArrowArray  # the same, in the training type
+    labels: Labels  # the same, in the training type
+    context: list[int]  # which of the contexts' modes count
     ranking: Ranking
 
 
@@ -83,8 +86,8 @@ def recommend(
     cells = encoder.read(table, n_threads)
 
     with model.lock:
-        shortlist, context = _shortlist(model, ranked, candidates, list(cells), target, n_threads)
-        blocks = shortlist.ranking.blocks({position: cells[position] for position in context}, table.n_rows)
+        shortlist = _shortlist(model, ranked, candidates, list(cells), target, n_threads)
+        blocks = shortlist.ranking.blocks({position: cells[position] for position in shortlist.context}, table.n_rows)
     excluded = None
     if exclude is not None:
         excluded = exclusions(encoder, exclude, exclude_on, table, name, shortlist.texts, n_threads)
@@ -93,15 +96,10 @@ def recommend(
     return lists_as_frame(scores, best, name, shortlist.labels, table.library)
 
 
-def lists_as_frame(scores: Array, best: Array, name: Name, labels: ArrowArray, library: str) -> TableLike:
+def lists_as_frame(scores: Array, best: Array, name: Name, labels: Labels, library: str) -> TableLike:
     filled = best >= 0
     rows, places = np.nonzero(filled)
-    columns = {
-        "row": to_arrow(rows),
-        name: labels.take(to_arrow(best[filled])),
-        "score": to_arrow(scores[filled]),
-        "rank": to_arrow(places + 1),
-    }
+    columns = {"row": rows, name: labels.take(best[filled], library), "score": scores[filled], "rank": places + 1}
     return make_frame(columns, library)
 
 
@@ -132,11 +130,10 @@ def _likeliest_column(encoder: Encoder, cells: Cells, names: list[Name]) -> Name
 
 def _shortlist(
     model: Rankable, ranked: int, candidates: TableLike | None, given: list[int], target: int, n_threads: int | None
-) -> tuple[Shortlist, list[int]]:
-    """The candidates, ready to be scored, and which of the contexts' modes count."""
-    key, vocabulary = (ranked, given, target), model.encoder.vocabularies[ranked]
-    if candidates is None and model.last_shortlist is not None and model.last_shortlist[0][:3] == key:
-        return model.last_shortlist[1], model.last_shortlist[0][3]
+) -> Shortlist:
+    key, vocabulary = (ranked, given, target, n_threads), model.encoder.vocabularies[ranked]
+    if candidates is None and model.last_shortlist is not None and model.last_shortlist[0] == key:
+        return model.last_shortlist[1]
     if candidates is None:
         labels = vocabulary.as_cells()
         missing = missing_at(labels.texts)
@@ -148,12 +145,11 @@ def _shortlist(
     cells = {**{i: column for i, column in stored.items() if ranked in given or i not in given}, **cells}
     context = [position for position in given if position not in cells]
     texts = cells[ranked].texts
-    shortlist = Shortlist(
-        texts, restore_type(texts, vocabulary.kind), model.ranking(ranked, cells, context, target, n_threads)
-    )
+    ranking = model.ranking(ranked, cells, context, target, n_threads)
+    shortlist = Shortlist(texts, Labels(restore_type(texts, vocabulary.kind)), context, ranking)
     if candidates is None:
-        model.last_shortlist = (*key, context), shortlist
-    return shortlist, context
+        model.last_shortlist = key, shortlist
+    return shortlist
 
 
 def match_labels(encoder: Encoder, labels: TableLike, mode: int, argument: str) -> Table:

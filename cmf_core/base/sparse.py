@@ -42,7 +42,7 @@ class Sparse(NamedTuple):
         """Some rows, by int32 number, of a float32 matrix; an empty one where the number is negative."""
         starts = _starts((self.starts[rows + 1] - self.starts[rows]) * (rows >= 0))
         columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
-        _native.pairs.take_rows(self, rows, starts, columns, values)
+        _native.pairs.copy_rows(self, rows, starts, columns, values)
         return Sparse(starts, columns, values)
 
     def run(self, rows: slice) -> "Sparse":

@@ -64,7 +64,7 @@ def top_k(
     blocks: Blocks,
     n_rows: int,
     k: int,
-    excluded: tuple[SparseArray, SparseArray] | None,
+    excluded: tuple[Sparse, SparseArray] | None,
     n_threads: int | None,
     advance: Callable[[int], object] = lambda _: None,
 ) -> tuple[Array, Array]:
@@ -87,7 +87,7 @@ def top_k(
     for start in range(0, n_rows, step):
         stop = min(start + step, n_rows)
         block = blocks(start, stop)
-        selectors = [*block.selectors, *([] if excluded is None else [excluded[0][start:stop]])]
+        selectors = [*block.selectors, *([] if excluded is None else [excluded[0].run(slice(start, stop))])]
         pairs = zip(selectors, candidates.additions + banned, strict=True)
         sums, chosen = np.empty((stop - start, depth), dtype), np.empty((stop - start, depth), np.int32)
         _native.topk.select(

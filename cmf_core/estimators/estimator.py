@@ -17,9 +17,9 @@ from cmf_core.estimators.fitted import FittedEstimator
 from cmf_core.estimators.learned import Learned
 from cmf_core.estimators.space import Events
 from cmf_core.estimators.targets import Target
-from cmf_core.tables.arrays import to_arrow
 from cmf_core.tables.encoder import Encoder
-from cmf_core.tables.table import Table, make_frame
+from cmf_core.tables.results import make_frame
+from cmf_core.tables.table import Table
 
 MOST_PLOTTED = 25
 
@@ -130,7 +130,7 @@ class Estimator(Model[FittedEstimator]):
         number, sign = self._fitted.target.score_of(self._class_number(target_class))
         learned, events, library = self._read(X)
         rows = zip(self._term_names(learned), learned.explain(number, events, self.n_threads), strict=True)
-        return make_frame({name: to_arrow(sign * row) for name, row in rows if name}, library)
+        return make_frame({name: sign * row for name, row in rows if name}, library)
 
     @property
     def importances_(self) -> dict[str, float]:

@@ -8,7 +8,7 @@ import numpy as np
 from cmf_core._threads import map_in_threads
 from cmf_core._types import Array, SparseArray
 from cmf_core.base.coding import Codings
-from cmf_core.base.pairs import Order
+from cmf_core.base.order import Order
 from cmf_core.estimators import coordinates as coords
 from cmf_core.estimators.coordinates import Coordinates
 from cmf_core.estimators.flattenings import Placed, chosen_pairs, place, whole_context

@@ -49,7 +49,7 @@ class Reader:
                 first, second = flattening.modes
                 products.append((number, first, second, state.factor.values[0], state.factor.values[1], False))
         summaries = [(number, states[number].masses[CELLS], states[number].moments) for number in leading]
-        self._kernel, self._n_leading = _native.terms.Reader(lookups, products, summaries), len(leading)
+        self._kernel, self._n_leading = _native.readout.Reader(lookups, products, summaries), len(leading)
 
     def contributions(self, located: Located) -> Array:
         """(flattenings, events)."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from cmf_core._threads import map_in_threads
 from cmf_core._types import Array
-from cmf_core.base.pairs import Order
+from cmf_core.base.order import Order
 from cmf_core.estimators.flattenings import Placed
 from cmf_core.estimators.placing import Placement
 from cmf_core.estimators.reading import Located, Reader

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core._growing import extended
+from cmf_core._growing import extended, with_gaps
 from cmf_core._types import Array
-from cmf_core.base.pairs import with_gaps
 from cmf_core.estimators.flattenings import Flattening, Placed, pair_shape, place
 from cmf_core.estimators.reading import Located, Reader
 from cmf_core.estimators.score import Score
@@ -84,7 +83,7 @@ def update(
 
 def _updated(score: Score, outcomes: Array, space: Space, batch: Batch, joins: list[Join]) -> Score:
     noise, placed = score.variances.noise, [join.placed for join in joins]
-    states = [_with_room(state, join, space.sizes) for state, join in zip(score.states, joins, strict=True)]
+    states = [_with_new_cells(state, join, space.sizes) for state, join in zip(score.states, joins, strict=True)]
     cells = np.array([join.numbers[join.placed.cells] for join in joins], np.int32)
     parts = Reader(space, states).contributions(Located(Events(batch.codes), cells, {}))
     standard = ((outcomes - score.mean) / score.spread).astype(np.float32)
@@ -104,7 +103,7 @@ def _updated(score: Score, outcomes: Array, space: Space, batch: Batch, joins: l
     return score._replace(states=states)
 
 
-def _with_room(state: State, join: Join, sizes: list[int]) -> State:
+def _with_new_cells(state: State, join: Join, sizes: list[int]) -> State:
     def grow(key: int, array: Array) -> Array:
         if key == CELLS:
             return with_gaps(array, join.gaps)

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from cmf_core._types import Array, Name, SparseArray
 from cmf_core.base.exclusions import single_labels
 from cmf_core.base.pairs import distinct_rows
-from cmf_core.base.sparse import one_hot, with_values
+from cmf_core.base.sparse import Sparse, with_values
 from cmf_core.base.top_k import Block, Candidates, top_k
 from cmf_core.evaluation import metrics
 from cmf_core.evaluation.trial import Contest, Trial
@@ -56,7 +56,7 @@ class _Lists:
         rows, last = distinct_rows(cells[i].codes[tested] for i in context)
         representatives, names = tested[last], list(dict.fromkeys(encoder.modes[i].column for i in context))
         self.contexts = trial.whole.select(names).take(representatives)
-        self.users = one_hot(users.codes[representatives], users.n_cells)
+        self.users = Sparse.picking(users.codes[representatives])
         self.relevant = sp.csr_array((np.ones(len(rows), bool), (rows, items[tested])), (len(last), n_items))
         # Where the user is no plain column of labels, the ranker still puts the items that never repeat last.
         user = encoder.modes[layout.user]
@@ -90,7 +90,9 @@ def ranking_contest(trial: Trial, mode: Name, k: int, new_items: bool) -> Contes
 
         def predict() -> tuple[Array, Array, Array]:
             def block(start: int, stop: int) -> Block:
-                return Block(np.ones((stop - start, 1)), selectors=[lists.users[start:stop]] * len(additions))
+                return Block(
+                    np.ones((stop - start, 1)), selectors=[lists.users.run(slice(start, stop))] * len(additions)
+                )
 
             _, best = top_k(candidates, block, n_lists, k, None if lists.repeats else (lists.users, own), n_threads)
             rows, places = np.nonzero(best >= 0)

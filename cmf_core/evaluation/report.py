@@ -18,8 +18,9 @@ from cmf_core.base.model import check_sample_weight
 from cmf_core.evaluation.splits import training_rows
 from cmf_core.evaluation.trial import Contest, Trial
 from cmf_core.tables.encoder import UnknownLabelsWarning
+from cmf_core.tables.results import column_for, make_frame
 from cmf_core.tables.roles import assign_roles
-from cmf_core.tables.table import as_table, list_names, make_frame
+from cmf_core.tables.table import as_table, list_names
 
 
 def evaluate(
@@ -82,7 +83,9 @@ def evaluate(
     if plot is not None:
         bar_chart({"": {name: row[measures[0]] for name, row in rows.items()}}, measures[0], plot)
     columns = {"model": list(rows), **{measure: [row[measure] for row in rows.values()] for measure in measures}}
-    return make_frame({name: pa.array(values) for name, values in columns.items()}, table.library)
+    return make_frame(
+        {name: column_for(pa.array(values), table.library) for name, values in columns.items()}, table.library
+    )
 
 
 def _run(contest: Contest) -> dict[str, dict[str, float]]:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cmf_core._documents import read_array
+from cmf_core._growing import with_gaps
 from cmf_core._types import Array, Document, SparseArray
-from cmf_core.base.pairs import Pairs, number_pairs, with_gaps
+from cmf_core.base.pairs import Pairs, number_pairs
 from cmf_core.tensor._events import count_codes
 
 SAMPLE_SIZE = 8000

@@ -64,10 +64,9 @@ class Features:
         unit: float,
         repeats: bool,
         covariance_of: Callable[[Histories], Covariance],
-        n_threads: int | None,
     ) -> None:
         """`shares` gives each code's share of each label, for the modes that have sets."""
-        self.layout, self.n_items, self.n_threads = layout, n_items, n_threads
+        self.layout, self.n_items = layout, n_items
         tables = {modes[:-1]: tally.to_matrix(unit, n_items) for modes, tally in tallies.items()}
         self._keys = {modes[:-1]: tally.keys for modes, tally in tallies.items()}
         own = tables[(layout.user,)]
@@ -140,8 +139,8 @@ class Features:
                 selectors[source] = contexts.shares.get(source[0]) or Sparse.empty(len(users))
         return selectors
 
-    def query(self, contexts: Contexts) -> Query:
-        left, selectors = self._of_users(contexts.codes[self.layout.user], self.n_threads)
+    def query(self, contexts: Contexts, n_threads: int | None) -> Query:
+        left, selectors = self._of_users(contexts.codes[self.layout.user], n_threads)
         selectors |= self._of_contexts(contexts)
         return Query(left, [selectors[term.source] for term in self.terms])
 
@@ -166,10 +165,10 @@ class Features:
         by_term = zip(query.selectors, weights.T[len(DENSE_KINDS) :], strict=True)
         return Block(left, selectors=[part.scaled(own) for part, own in by_term])
 
-    def gather(self, query: Query, starts: Array, items: Array) -> Array:
+    def gather(self, query: Query, starts: Array, items: Array, n_threads: int | None) -> Array:
         """(features, listed items), for lists of known items, none of which is empty."""
         by_term = [(starts, selector) for selector in query.selectors]
-        return self._gather(query.left, starts, items, by_term, thread_count(self.n_threads, 16 * len(items)))
+        return self._gather(query.left, starts, items, by_term, thread_count(n_threads, 16 * len(items)))
 
     def at_events(self, contexts: Contexts, items: Array) -> Array:
         """(features, events), for known items, on one thread. A run of one user's events shares that user's work."""

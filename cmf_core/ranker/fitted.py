@@ -139,7 +139,7 @@ class FittedRanker(Fitted):
                 f"candidates has {others[0]!r}, which is not an attribute of {self.default_mode()!r}; "
                 f"leave it out, or fit with attributes={{{self.default_mode()!r}: [{others[0]!r}]}}"
             )
-        return self.scorer(n_threads).ranking(candidates)
+        return self.scorer(n_threads).ranking(candidates, n_threads)
 
     def to_document(self) -> Document:
         sample = self.counts.sample

@@ -76,9 +76,7 @@ class Learning:
             tallies = {
                 modes: tally.without(list(held.codes[list(modes)]), held.weights) for modes, tally in tallies.items()
             }
-        return Features(
-            self.layout, tallies, self.shares, self.n_items, self.unit, repeats, covariance_of, self.n_threads
-        )
+        return Features(self.layout, tallies, self.shares, self.n_items, self.unit, repeats, covariance_of)
 
     def learn(self, advance: Callable[[int], object]) -> tuple[Lesson, Features]:
         rng, repeats = np.random.default_rng(self.seed), self._repeats()
@@ -136,7 +134,8 @@ class Learning:
         candidates, items = features.candidates(), held.codes[layout.item]
         weights, lists = np.maximum(held.weights / self.unit, 1e-12), {}
         for only_new in kinds:
-            if (found := make_lists(features, candidates, contexts, items, weights, only_new, guide, rng)) is not None:
+            found = make_lists(features, candidates, contexts, items, weights, only_new, guide, rng, self.n_threads)
+            if found is not None:
                 lists[only_new] = found
         return lists
 

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from cmf_core import _native
 from cmf_core._types import Array
 from cmf_core.base.pairs import distinct_rows
-from cmf_core.base.sparse import Sparse, one_hot
+from cmf_core.base.sparse import Sparse
 from cmf_core.base.top_k import Block, Candidates, top_k
 from cmf_core.ranker.features import Contexts, Features
 
@@ -31,6 +31,7 @@ def make_lists(
     only_new: bool,
     guide: Array,
     rng: np.random.Generator,
+    n_threads: int | None,
 ) -> Lists | None:
     """One list for each distinct context; with `only_new`, of the items that its user has not had.
 
@@ -45,15 +46,15 @@ def make_lists(
     rows, last = distinct_rows(codes[kept] for codes in contexts.codes.values())
     n_lists, representatives = len(last), kept[last]
     wanted = sp.csr_array((weights[kept], (rows, items[kept])), (n_lists, features.n_items))
-    query, users = features.query(contexts.take(representatives)), users[representatives]
+    query, users = features.query(contexts.take(representatives), n_threads), users[representatives]
     barred = features.seen[users] if only_new else sp.csr_array((n_lists, features.n_items))
 
     def block(start: int, stop: int) -> Block:
         part = query.run(slice(start, stop))
         return features.block(part, np.broadcast_to(guide.astype(np.float32), (stop - start, len(guide))))
 
-    excluded = one_hot(np.arange(n_lists), n_lists), barred
-    _, head = top_k(candidates, block, n_lists, HEAD, excluded, features.n_threads)
+    excluded = Sparse.picking(np.arange(n_lists, dtype=np.int32)), barred
+    _, head = top_k(candidates, block, n_lists, HEAD, excluded, n_threads)
     chances = np.sqrt(features.popularity) / np.sqrt(features.popularity).sum()
     drawn = np.repeat(np.arange(len(chances), dtype=np.int32), rng.multinomial(n_lists * TAIL, chances))
     tail, most = rng.permutation(drawn).reshape(n_lists, TAIL), wanted.nnz + head.size + len(drawn)
@@ -64,4 +65,5 @@ def make_lists(
         Sparse.of(wanted), Sparse.of(barred), head, tail, tail_masses, starts, listed, targets, masses
     )
     used = slice(starts[-1])
-    return Lists(features.gather(query, starts, listed[used]), targets[used], masses[used], np.diff(starts))
+    values = features.gather(query, starts, listed[used], n_threads)
+    return Lists(values, targets[used], masses[used], np.diff(starts))

@@ -97,7 +97,7 @@ class CMFRanker(Model[FittedRanker]):
         if table.n_rows == 0:
             return np.empty(0, np.float32)
         columns = fitted.encoder.read(table, self.n_threads)
-        return fitted.scorer(self.n_threads, self.progress).scores(columns, table.n_rows)
+        return fitted.scorer(self.n_threads, self.progress).scores(columns, table.n_rows, self.n_threads)
 
     def similar(self, labels: TableLike, k: int = 10) -> TableLike:
         """For each label, the k others nearest by cosine in the covariance filter, in the columns of `recommend`.

@@ -8,10 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from cmf_core._threads import map_in_threads, thread_count
-from cmf_core._types import Array, ArrowArray, SparseArray
+from cmf_core._types import Array, SparseArray
 from cmf_core.base.attributes import Attributes
 from cmf_core.base.coding import Coding, members_by_id
-from cmf_core.base.pairs import Order
+from cmf_core.base.order import Order
 from cmf_core.base.recommend import Ranking
 from cmf_core.base.sparse import Sparse, one_hot, take_rows
 from cmf_core.base.top_k import Block, Blocks, Candidates, top_k
@@ -22,6 +22,7 @@ from cmf_core.ranker.new_items import Guess, fit_guess
 from cmf_core.tables.arrays import to_floats
 from cmf_core.tables.cells import Cells, row_means
 from cmf_core.tables.encoder import Encoder
+from cmf_core.tables.results import Labels
 from cmf_core.tables.text import missing_at
 
 BATCH = 16_384
@@ -116,7 +117,7 @@ class Scorer:
             self._guesses[modes] = fit_guess(designs, self.features.right)
         return self._guesses[modes]
 
-    def ranking(self, candidates: Mapping[int, Cells]) -> Ranking:
+    def ranking(self, candidates: Mapping[int, Cells], n_threads: int | None) -> Ranking:
         items, guessed = self.items(candidates, warn=False)
 
         def blocks(columns: dict[int, Cells], n_rows: int) -> Blocks:
@@ -124,13 +125,15 @@ class Scorer:
 
             def block(start: int, stop: int) -> Block:
                 part = contexts if stop - start == n_rows else contexts.run(slice(start, stop))
-                return self.features.block(self.features.query(part), self.weights(part), guessed is not None)
+                return self.features.block(
+                    self.features.query(part, n_threads), self.weights(part), guessed is not None
+                )
 
             return block
 
         return Ranking(self.features.candidates(items, guessed, self.lesson.stand_in), blocks)
 
-    def scores(self, columns: Mapping[int, Cells], n_rows: int) -> Array:
+    def scores(self, columns: Mapping[int, Cells], n_rows: int, n_threads: int | None) -> Array:
         features, user = self.features, self.features.layout.user
         items, guessed = self.items(columns, warn=True)
         contexts = self.contexts({mode: columns[mode] for mode in (user, *features.layout.contexts)}, n_rows)
@@ -147,7 +150,7 @@ class Scorer:
                 values[:, new] = features.at_new_items(part.codes[user][new], own, self.lesson.stand_in)
             scores[rows] = np.einsum("fr,rf->r", values, self.weights(part))
 
-        map_in_threads(fill, range(0, n_rows, BATCH), thread_count(features.n_threads, n_rows))
+        map_in_threads(fill, range(0, n_rows, BATCH), thread_count(n_threads, n_rows))
         return scores
 
     def _unit_vectors(self, rows: Array) -> Array:
@@ -156,15 +159,19 @@ class Scorer:
         return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-20))
 
     @cached_property
-    def _catalogue(self) -> tuple[Candidates, ArrowArray, SparseArray]:
+    def _catalogue(self) -> tuple[Candidates, Labels, SparseArray]:
         """The items' unit vectors and labels, and whom each cannot be near. The last row is for a new item."""
         size, vocabulary = self.features.n_items, self.encoder.vocabularies[self.features.layout.item]
         barred = sp.eye_array(size + 1, size, format="csr")
         if (missing := missing_at(vocabulary.texts()[:size])) is not None:
             barred = barred + one_hot(np.full(size + 1, missing), size)
-        return Candidates(size, np.float32, self._unit_vectors(self.features.right)), vocabulary.labels(), barred
+        return (
+            Candidates(size, np.float32, self._unit_vectors(self.features.right)),
+            Labels(vocabulary.labels()),
+            barred,
+        )
 
-    def similar(self, columns: Mapping[int, Cells], k: int, n_threads: int | None) -> tuple[Array, Array, ArrowArray]:
+    def similar(self, columns: Mapping[int, Cells], k: int, n_threads: int | None) -> tuple[Array, Array, Labels]:
         """`top_k` of the other items by cosine, and the items' labels."""
         candidates, labels, barred = self._catalogue
         items, guessed = self.items(columns, warn=True)
@@ -172,7 +179,6 @@ class Scorer:
         if guessed is not None:
             rows[items < 0] = guessed
         left = self._unit_vectors(rows)
-        excluded = one_hot(np.where(items < 0, candidates.size, items), candidates.size + 1), barred
-        return *top_k(
-            candidates, lambda start, stop: Block(left[start:stop]), len(left), k, excluded, n_threads
-        ), labels
+        excluded = Sparse.picking(np.where(items < 0, np.int32(candidates.size), items)), barred
+        scores, best = top_k(candidates, lambda start, stop: Block(left[start:stop]), len(left), k, excluded, n_threads)
+        return scores, best, labels

@@ -1,6 +1,5 @@
-"""A user's table, whatever library made it, and results as frames of the same kind."""
+"""A user's table, whatever library made it."""
 
-import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ import scipy.sparse as sp
 
 from cmf_core import _native
 from cmf_core._types import Array, ArrowArray, Name, TableLike
-from cmf_core.tables.arrays import combined, to_arrow, to_objects_or_numbers, without_views
+from cmf_core.tables.arrays import to_arrow, without_views
 from cmf_core.tables.columns import as_arrow, is_column
 from cmf_core.tables.objects import CONTAINERS, Field
 
@@ -153,14 +152,3 @@ def _from_array(array: Array, argument: str) -> Table:
     return Table(
         dict(enumerate(array.T if np.ma.isMaskedArray(array) else np.asarray(array).T)), len(array), named=False
     )
-
-
-def make_frame(columns: Mapping[Name, ArrowArray], library: str) -> TableLike:
-    """A frame of the caller's library; a dict of NumPy arrays for a caller who used none."""
-    if library == "dict":
-        return {name: to_objects_or_numbers(combined(column)) for name, column in columns.items()}
-    table = pa.table({str(name): column for name, column in columns.items()})
-    if library == "pandas":
-        frame = table.to_pandas(integer_object_nulls=True, use_threads=False)
-        return frame if table.column_names == list(columns) else frame.set_axis(list(columns), axis=1)
-    return sys.modules["polars"].from_arrow(table) if library == "polars" else table

@@ -58,6 +58,15 @@ def test_the_thread_count_changes_only_rounding(kind, eager_threads, monkeypatch
     assert np.array_equal(results[2], results[3])
 
 
+@pytest.mark.parametrize("kind", MAKERS)
+def test_a_new_thread_limit_holds_for_a_fitted_model(kind, eager_threads, monkeypatch):
+    model = MAKERS[kind]()
+    scores_of(model, EVENTS), model.recommend(EVENTS[["user"]], "item")
+    model.set_params(n_threads=1)
+    monkeypatch.setattr(_threads, "usable_cores", lambda: pytest.fail("a call asked for more than one thread"))
+    scores_of(model, EVENTS), model.recommend(EVENTS[["user"]], "item")
+
+
 def test_blas_threads_are_given_back():
     tensor.hosvd(np.ones((3, 3)), [1, 1])
     with threadpoolctl.threadpool_limits(2, "blas"):

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from strategies import dtypes, rngs, threads
 
+from cmf_core.base.sparse import Sparse
 from cmf_core.base.top_k import Block, Candidates, top_k
 
 
@@ -31,7 +32,7 @@ def test_matches_a_stable_sort(vector_path, eager_threads, rng, dtype, n_threads
         )
 
     candidates = Candidates(size, dtype, right if dense else None, table, [sp.csr_array(addition)] * adding)
-    excluded = (sp.eye_array(n_rows, format="csr"), sp.csr_array(banned)) if excluding else None
+    excluded = (Sparse.picking(np.arange(n_rows, dtype=np.int32)), sp.csr_array(banned)) if excluding else None
     scores, best = top_k(candidates, block, n_rows, k, excluded, n_threads)
     order = np.argsort(-full, axis=1, kind="stable")[:, :k]
     expected = np.take_along_axis(full, order, 1)

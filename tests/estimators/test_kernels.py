@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 from strategies import assert_close, rngs, threads
 
 from cmf_core import _native
-from cmf_core.base.pairs import Order, mix, number_pairs, with_gaps
+from cmf_core._growing import with_gaps
+from cmf_core.base.coding import scramble
+from cmf_core.base.order import Order
+from cmf_core.base.pairs import number_pairs
 from cmf_core.base.sparse import Sparse, take_rows
 from cmf_core.base.spectrum import random_start, sparse_times_dense, spectrum
 from cmf_core.estimators.coordinates import Coordinates
@@ -37,7 +40,7 @@ def test_pairs_are_numbered_found_and_joined(vector_path, rng, n_firsts, n_secon
     assert np.array_equal(np.flatnonzero(with_gaps(np.ones(pairs.size), gaps)), both.find(*distinct.T.copy()))
 
 
-def plain_mix(number):
+def plain_scramble(number):
     number = (number + 2) * 0x9E3779B97F4A7C15 % 2**64
     number = (number ^ number >> 30) * 0xBF58476D1CE4E5B9 % 2**64
     return number ^ number >> 27
@@ -46,9 +49,9 @@ def plain_mix(number):
 @given(rngs, sizes)
 def test_hashes_are_those_that_stored_models_hold(vector_path, rng, n):
     codes, hashed = rng.integers(-1, 2**31, (4, n), np.int32), np.empty((2, n), np.int32)
-    assert mix(codes[0]).tolist() == [plain_mix(code) for code in codes[0].tolist()]
+    assert scramble(codes[0]).tolist() == [plain_scramble(code) for code in codes[0].tolist()]
     _native.pairs.hash_codes(codes, np.array([0, 2, 3], np.int32), hashed)
-    keys = [plain_mix(sum(event[i] * (plain_mix(i) | 1) for i in (0, 2, 3))) for event in codes.T.tolist()]
+    keys = [plain_scramble(sum(event[i] * (plain_scramble(i) | 1) for i in (0, 2, 3))) for event in codes.T.tolist()]
     assert hashed.T.tolist() == [[key >> 50, key % (2**31 - 1)] for key in keys]
 
 
@@ -59,7 +62,7 @@ def test_codes_are_sorted_summed_and_checked(vector_path, rng, size, n):
     assert_close(cell_sums(codes, size, amounts), [np.bincount(codes, row, size) for row in amounts])
     asked = rng.integers(-1, size + 2, n, np.int32)
     expected = np.where(np.isin(asked, codes), asked, -1)
-    assert _native.pairs.drop_unseen(asked, np.bincount(codes, minlength=size) * 1.0) == (-1 in expected)
+    assert _native.codes.drop_unseen(asked, np.bincount(codes, minlength=size) * 1.0) == (-1 in expected)
     assert np.array_equal(asked, expected)
 
 

@@ -8,7 +8,9 @@ from logs import clustered_log, with_genre_lists
 from sklearn import metrics as sk
 from strategies import rngs
 
-from cmf_core import CMFClassifier, CMFRanker, CMFRegressor, evaluate
+from cmf_core import CMFRanker, CMFRegressor, evaluate
+from cmf_core.estimators.classifier import Classifier
+from cmf_core.estimators.regressor import Regressor
 from cmf_core.evaluation import metrics, splits
 from cmf_core.tables.table import as_table
 
@@ -55,10 +57,10 @@ def test_no_test_event_reaches_a_fit(task, options, monkeypatch):
 
         monkeypatch.setattr(model, method, watched)
 
-    for model in (CMFClassifier, CMFRegressor, CMFRanker):
+    for model in (Classifier, Regressor, CMFRanker):
         watch(model, "fit", fitted)
         watch(model, "partial_fit", fitted)
-    for model, method in ((CMFClassifier, "predict_proba"), (CMFRegressor, "predict"), (CMFRanker, "recommend")):
+    for model, method in ((Classifier, "predict_proba"), (Regressor, "predict"), (CMFRanker, "recommend")):
         watch(model, method, asked)
     evaluate(log, **task, **options)
 

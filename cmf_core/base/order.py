@@ -1,0 +1,30 @@
+"""Events in the order of one mode."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cmf_core import _native
+from cmf_core._types import Array
+
+
+class Order(NamedTuple):
+    """Events sorted stably by one mode, so that all that is kept by its labels is visited in one sweep of memory."""
+
+    positions: Array  # of each event as it was given
+
+    @classmethod
+    def by(cls, codes: Array, size: int) -> "Order":
+        positions = np.empty(len(codes), np.intp)
+        _native.codes.sort_positions(codes, np.zeros(size, np.intp), positions)
+        return cls(positions)
+
+    def arranged(self, values: Array) -> Array:
+        """From a value for each event as given to one for each in this order."""
+        moved = np.empty(len(values), values.dtype)
+        moved[self.positions] = values
+        return moved
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        """The positions of up to `size` random events, which are the same events in any order."""
+        return self.positions.take(rng.choice(len(self.positions), min(size, len(self.positions)), replace=False))
