@@ -7,8 +7,8 @@ from cython.parallel cimport prange, threadid
 from libc.string cimport memcpy
 
 from scratch cimport Scratch, reserve, share
-from simd cimport ceil_div, dot, part_start, prefetch, real
-from tile cimport MAX_PANEL, TILE_ROWS, is_run, pack_panel, pack_rows, panel_width, tile
+from simd cimport ceil_div, dot, lanes, part_start, prefetch, real
+from tile cimport MAX_PANEL, TILE_ROWS, is_run, move_lanes, pack_panel, pack_rows, panel_width, tile
 
 cdef enum:
     CACHE_BYTES = 196608  # packed panels that stay in L2 beside the streamed operand
@@ -52,6 +52,7 @@ cdef void multiply_columns(
     Py_ssize_t first, Py_ssize_t n_columns, real* packed,
 ) noexcept nogil:
     cdef Py_ssize_t offsets[MAX_COLUMNS]
+    cdef Py_ssize_t row_steps[TILE_ROWS]
     cdef real spill[TILE_ROWS * MAX_PANEL]
     cdef const real* rows[TILE_ROWS]
     cdef Py_ssize_t width = panel_width(x), depth = source.dim, row = 0, column, panel, n_rows, n_lanes, i, j
@@ -62,9 +63,11 @@ cdef void multiply_columns(
     column_offsets(offsets, source, first, n_columns)
     for panel in range(ceil_div(n_columns, width)):
         column = panel * width
-        pack_panel(packed + column * depth, x, offsets + column, n_columns - column, depth_offsets, depth)
+        pack_panel(packed + column * depth, x, offsets + column, n_columns - column, depth_offsets, depth, source.after)
     if target.dim != source.dim:
         column_offsets(offsets, target, first, n_columns)
+    for i in range(TILE_ROWS):
+        row_steps[i] = i * target.after
 
     while row < target.dim:
         n_rows = min(<Py_ssize_t>TILE_ROWS, target.dim - row)
@@ -80,6 +83,9 @@ cdef void multiply_columns(
                 rows, 1, packed + column * depth, depth, n_rows, n_lanes,
             )
             if direct:
+                continue
+            if target.after >= lanes(x):
+                move_lanes(spill, corner, offsets + column, n_lanes, row_steps, n_rows, False)
                 continue
             for j in range(n_lanes):
                 cell = corner + offsets[column + j]
@@ -99,7 +105,7 @@ cdef void multiply_fibres(
         n_rows = min(<Py_ssize_t>TILE_ROWS, n_fibres - first)
         for i in range(TILE_ROWS):
             rows[i] = x + (first + min(i, n_rows - 1)) * depth
-        # Last panel first: its padding runs into the next row, which the other panels then overwrite.
+        # Last panel first: its padding runs into the next row, which is written later.
         for i in range(n_panels):
             column = (n_panels - 1 - i) * width
             tile(block + first * dim + column, dim, rows, 1, panels + column * depth, depth, n_rows, dim - column)
@@ -129,7 +135,7 @@ def mode_product(const real[:, :, ::1] x, const real[:, ::1] matrix, real[:, :, 
     cdef Layout source = Layout(x.shape[0], x.shape[1], x.shape[2])
     cdef Layout target = Layout(x.shape[0], matrix.shape[0], x.shape[2])
     cdef Py_ssize_t width = panel_width(&x[0, 0, 0]), n_columns = source.before * source.after
-    if source.after == 1 and width <= target.dim and target.dim * source.dim <= SMALL_MATRIX:
+    if source.after == 1 and lanes(&x[0, 0, 0]) <= 4 * target.dim and target.dim * source.dim <= SMALL_MATRIX:
         return last_mode_product(x, matrix, out, n_threads)
     cdef Py_ssize_t panels = max(CACHE_BYTES // (source.dim * width * <Py_ssize_t>sizeof(real)), 4)
     panels = min(panels, max(512 // source.dim, 6), MAX_COLUMNS // width, ceil_div(n_columns, width * n_threads))
@@ -216,7 +222,7 @@ cdef void add_gram_columns(
             continue
         for panel in range(ceil_div(layout.dim, width)):
             row = panel * width
-            pack_panel(packed + row * depth, x, lane_offsets + row, layout.dim - row, offsets, depth)
+            pack_panel(packed + row * depth, x, lane_offsets + row, layout.dim - row, offsets, depth, 1)
         add_gram_block(sums, packed, layout.dim, depth, band, n_bands)
     for row in range(few * layout.dim * layout.dim):
         sums[row] += own[row]

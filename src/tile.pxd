@@ -15,27 +15,61 @@ cdef inline bint is_run(const Py_ssize_t* offsets, Py_ssize_t n) noexcept nogil:
     return offsets[n - 1] - offsets[0] == n - 1
 
 
+cdef inline void copy_vector(real* target, const real* source) noexcept nogil:
+    if real is float:
+        (<floats*>target)[0] = (<const floats*>source)[0]
+    else:
+        (<doubles*>target)[0] = (<const doubles*>source)[0]
+
+
+cdef inline void move_lanes(
+    real* panel, real* x, const Py_ssize_t* lane_offsets, Py_ssize_t n_lanes, const Py_ssize_t* depth_offsets,
+    Py_ssize_t depth, bint packing,
+) noexcept nogil:
+    """Between panel[k, j] and x[depth_offsets[k] + lane_offsets[j]], in vectors where lanes are adjacent in x."""
+    cdef Py_ssize_t j, k, first = 0, stop, size = lanes(x), width = panel_width(x)
+    cdef real* place
+    while first < n_lanes:
+        stop = min(first + size, n_lanes)
+        while not is_run(lane_offsets + first, stop - first):
+            stop -= 1
+        # The end of a run is moved as a whole vector, which overlaps the one before.
+        if stop >= size and is_run(lane_offsets + stop - size, size):
+            j, place = stop - size, x + lane_offsets[stop - size]
+            for k in range(depth):
+                if packing:
+                    copy_vector(panel + k * width + j, place + depth_offsets[k])
+                else:
+                    copy_vector(place + depth_offsets[k], panel + k * width + j)
+        else:
+            for j in range(first, stop):
+                place = x + lane_offsets[j]
+                for k in range(depth):
+                    if packing:
+                        panel[k * width + j] = place[depth_offsets[k]]
+                    else:
+                        place[depth_offsets[k]] = panel[k * width + j]
+        first = stop
+
+
 cdef inline void pack_panel(
     real* panel, const real* x, const Py_ssize_t* lane_offsets, Py_ssize_t n_lanes,
-    const Py_ssize_t* depth_offsets, Py_ssize_t depth,
+    const Py_ssize_t* depth_offsets, Py_ssize_t depth, Py_ssize_t run,
 ) noexcept nogil:
-    """panel[k, j] = x[depth_offsets[k] + lane_offsets[j]]. Lanes past n_lanes are padding."""
-    cdef Py_ssize_t j, k, width = panel_width(x)
+    """panel[k, j] = x[depth_offsets[k] + lane_offsets[j]], for lanes that are adjacent in runs of `run`.
+
+    Lanes past n_lanes are padding.
+    """
+    cdef Py_ssize_t j, k, size = lanes(x), width = panel_width(x), n = min(n_lanes, width)
     cdef Py_ssize_t offsets[MAX_PANEL]
     cdef const real* source
-    if n_lanes >= width and is_run(lane_offsets, width):
-        x += lane_offsets[0]
+    if n >= size and is_run(lane_offsets, n):
         for k in range(depth):
+            source = x + lane_offsets[0] + depth_offsets[k]
             for j in range(TILE_VECTORS):
-                if real is float:
-                    (<floats*>(panel + k * width))[j] = (<const floats*>(x + depth_offsets[k]))[j]
-                else:
-                    (<doubles*>(panel + k * width))[j] = (<const doubles*>(x + depth_offsets[k]))[j]
-    elif 2 * n_lanes <= width:
-        for j in range(n_lanes):
-            source = x + lane_offsets[j]
-            for k in range(depth):
-                panel[k * width + j] = source[depth_offsets[k]]
+                copy_vector(panel + k * width + min(j * size, n - size), source + min(j * size, n - size))
+    elif run >= size or 2 * n <= width:
+        move_lanes(panel, <real*>x, lane_offsets, n, depth_offsets, depth, True)
     else:
         for j in range(width):
             offsets[j] = lane_offsets[min(j, n_lanes - 1)]
@@ -94,6 +128,20 @@ cdef inline void _tile_of_width(
         _tile(out, out_stride, rows, step, panel, depth, 1, n_vectors)
 
 
+cdef inline void _tile_of_type(
+    real* out, Py_ssize_t out_stride, const real** rows, Py_ssize_t step, const vector* panel, Py_ssize_t depth,
+    Py_ssize_t n_rows, Py_ssize_t n_lanes,
+) noexcept nogil:
+    if TILE_VECTORS > 3 and n_lanes > 3 * lanes(out):
+        _tile_of_width(out, out_stride, rows, step, panel, depth, n_rows, 4)
+    elif TILE_VECTORS > 2 and n_lanes > 2 * lanes(out):
+        _tile_of_width(out, out_stride, rows, step, panel, depth, n_rows, 3)
+    elif n_lanes > lanes(out):
+        _tile_of_width(out, out_stride, rows, step, panel, depth, n_rows, 2)
+    else:
+        _tile_of_width(out, out_stride, rows, step, panel, depth, n_rows, 1)
+
+
 cdef inline void tile(
     real* out, Py_ssize_t out_stride, const real** rows, Py_ssize_t step, const real* panel, Py_ssize_t depth,
     Py_ssize_t n_rows, Py_ssize_t n_lanes,
@@ -102,13 +150,7 @@ cdef inline void tile(
 
     Each row of `out` needs room for a whole panel, whatever n_lanes is.
     """
-    cdef bint narrow = 2 * n_lanes <= panel_width(panel)
     if real is float:
-        if narrow:
-            _tile_of_width[float, floats](out, out_stride, rows, step, <floats*>panel, depth, n_rows, TILE_VECTORS // 2)
-        else:
-            _tile_of_width[float, floats](out, out_stride, rows, step, <floats*>panel, depth, n_rows, TILE_VECTORS)
-    elif narrow:
-        _tile_of_width[double, doubles](out, out_stride, rows, step, <doubles*>panel, depth, n_rows, TILE_VECTORS // 2)
+        _tile_of_type[float, floats](out, out_stride, rows, step, <floats*>panel, depth, n_rows, n_lanes)
     else:
-        _tile_of_width[double, doubles](out, out_stride, rows, step, <doubles*>panel, depth, n_rows, TILE_VECTORS)
+        _tile_of_type[double, doubles](out, out_stride, rows, step, <doubles*>panel, depth, n_rows, n_lanes)
