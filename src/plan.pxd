@@ -21,6 +21,12 @@ cdef struct Plan:
     Py_ssize_t code_stride, n_events
 
 
+cdef struct Placer:
+    const int32_t* codes
+    const int32_t* positions  # NULL in an exact mode
+    Py_ssize_t step, stride
+
+
 cdef inline int read_plan(Plan* plan, list indexes, list walk_order, const int32_t[:, :] codes) except -1:
     """Describe checked `Rows` for the walk. The plan borrows their buffers."""
     cdef Mode modes[MAX_MODES]
@@ -60,24 +66,46 @@ cdef inline int read_plan(Plan* plan, list indexes, list walk_order, const int32
     return 0
 
 
+cdef inline Py_ssize_t offset_of(Placer placer, Py_ssize_t at, bint exact) noexcept nogil:
+    return (placer.codes[at] if exact else placer.positions[placer.codes[at] * placer.step]) * placer.stride
+
+
+cdef inline void add_offsets(
+    Py_ssize_t* out, Placer a, Placer b, Py_ssize_t n, Py_ssize_t step, bint exact_a, bint exact_b,
+) noexcept nogil:
+    cdef Py_ssize_t event
+    for event in range(n):
+        prefetch(a.codes + (event + BATCH) * step)
+        out[event] += offset_of(a, event * step, exact_a) + offset_of(b, event * step, exact_b)
+
+
 cdef inline void locate(
     Py_ssize_t* out, const Plan* plan, Py_ssize_t first, Py_ssize_t n, Py_ssize_t visit, bint as_plane,
 ) noexcept nogil:
     """For one of each event's visits, the offset of its plane in the tensor, or that plane's number."""
-    cdef Py_ssize_t i, event, stride, width, n_planes = 1, step = plan.code_stride
-    cdef const int32_t* codes
-    cdef const int32_t* positions
-    memset(out, 0, n * sizeof(Py_ssize_t))
+    cdef Placer placers[MAX_MODES + 1]
+    cdef Placer a, b
+    cdef Py_ssize_t i, n_planes = 1, step = plan.code_stride
+    cdef const Mode* mode
     for i in range(plan.n_placing):
-        codes, positions = plan.codes + first * step + plan.placing[i].column, plan.placing[i].positions
-        stride = n_planes if as_plane else plan.placing[i].stride
-        n_planes *= plan.placing[i].dim
-        if positions == NULL:
-            for event in range(n):
-                prefetch(codes + (event + BATCH) * step)
-                out[event] += codes[event * step] * stride
+        mode = <Mode*>plan.placing + i
+        placers[i] = Placer(
+            plan.codes + first * step + mode.column, mode.positions, mode.step, n_planes if as_plane else mode.stride,
+        )
+        n_planes *= mode.dim
+        if mode.positions != NULL:
+            placers[i].positions += visit % mode.width
+            visit //= mode.width
+    placers[plan.n_placing] = Placer(plan.codes + first * step, NULL, 0, 0)
+    memset(out, 0, n * sizeof(Py_ssize_t))
+    # Two modes in a pass, which halves the loads and stores of `out`.
+    for i in range(0, plan.n_placing, 2):
+        a, b = placers[i], placers[i + 1]
+        if a.positions == NULL:
+            a, b = b, a
+        if a.positions == NULL:
+            add_offsets(out, b, a, n, step, True, True)
+        elif b.positions == NULL:
+            add_offsets(out, a, b, n, step, False, True)
         else:
-            positions, width = positions + visit % plan.placing[i].width, plan.placing[i].step
-            visit //= plan.placing[i].width
-            for event in range(n):
-                out[event] += positions[codes[event * step] * width] * stride
+            add_offsets(out, a, b, n, step, False, False)

@@ -69,6 +69,7 @@ cdef inline void gather_scores(real* out, const Plan* plan, const Sorted* order,
     cdef Py_ssize_t event, visit
     cdef double score
     for event in range(first, min(first + BATCH, plan.n_events)):
+        prefetch(order.numbers + order.slots[event] + 16)  # there are more planes than the processor follows streams
         score = order.numbers[order.slots[event]]
         for visit in range(1, plan.n_visits):
             score += order.numbers[order.slots[visit * plan.n_events + event]]
