@@ -80,7 +80,7 @@ def gram(x: Array, mode: int, n_threads: int | None) -> Array:
     threads = thread_count(n_threads, x.size * (1 + dim / 16))
     # Private sums for each thread, while together they stay small beside the tensor.
     n_parts = max(min(threads, max(x.size // 4, 1 << 18) // dim**2), 1)
-    sums = np.zeros((n_parts, dim, dim))
+    sums = np.full((n_parts, dim, dim), 0.0)  # not `zeros`, whose fresh pages fault twice if they are read first
     _native.products.gram(around(x, mode), sums, threads)
     if not np.isfinite(sums[0].trace()):
         raise ValueError(f"x holds NaN or infinity, or numbers whose squares overflow {x.dtype}")
