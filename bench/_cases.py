@@ -23,6 +23,10 @@ class Case(NamedTuple):
     n_threads: int | None = None  # for every contestant and the limit
 
 
+def bytes_of(frame):
+    return int(frame.memory_usage(index=False).sum())
+
+
 def copy_time(n_bytes):
     """Of a block of that size, so that one that fits in cache is held to the cache's rate."""
     source, target = np.ones(int(n_bytes) // 8), np.ones(int(n_bytes) // 8)

@@ -34,6 +34,7 @@ def labels_of(frame):
 def encode(frame, labels):
     return frame.select(pl.col(name).cast(kind, strict=False).to_physical() for name, kind in labels.items())
 """
+READ = f"{START}\nread(sys.argv[1])"
 LIGHTGBM = f"""{START}
 import lightgbm as lgb
 
@@ -127,7 +128,8 @@ def cases() -> Iterator[Case]:
         def case(title: str, command: str, script: str, arguments: str) -> Case:
             peer = "Polars + LightGBM" if script.startswith(LIGHTGBM) else "Polars + implicit"
             ours, theirs = process("-m", "cmf_core", *command.split()), process("-c", script, *arguments.split())
-            return Case(title, ours, {peer: theirs})
+            source = next(word for word in command.split() if word.startswith(("small.", "large.")))
+            return Case(title, ours, {peer: theirs}, reader=process("-c", READ, source))
 
         def prepare(fit: Case) -> None:
             for call in fit.ours, *fit.peers.values():

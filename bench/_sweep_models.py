@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from _cases import Case
+from _cases import Case, bytes_of
 from _logs import planted_log, rated_log
 from _predictors import categories
 from threadpoolctl import threadpool_limits
@@ -154,7 +154,8 @@ def estimator_cases() -> Iterator[Case]:
     }
     for title, batch in batches.items():
         peers = {"LightGBM": partial(trees.predict, batch)}
-        yield Case(f"predict_proba, {title}", partial(model.predict_proba, batch), peers)
+        n_bytes = bytes_of(pd.DataFrame(batch))
+        yield Case(f"predict_proba, {title}", partial(model.predict_proba, batch), peers, n_bytes)
     peers = {"LightGBM": partial(trees.predict, hundred, pred_contrib=True)}
     yield Case("explain, 100", partial(model.explain, hundred), peers)
     catalogue, contexts = trees.encode(table.drop_duplicates("item"))[:, 1:3], table[:100]
@@ -168,7 +169,11 @@ def estimator_cases() -> Iterator[Case]:
             lambda: (model.save(path), load(path)),
             {"pickled LightGBM": lambda: (path.write_bytes(pickle.dumps(trees)), pickle.loads(path.read_bytes()))},
         )
-    peers = {"LightGBM refit": lambda: trees.booster.refit(trees.encode(hundred), liked[:100])}
+    peers = {
+        "LightGBM refit": lambda: trees.booster.refit(
+            trees.encode(hundred), liked[:100], dataset_params={"verbose": -1}
+        )
+    }
     yield Case("classifier partial_fit, 100", partial(model.partial_fit, hundred, liked[:100]), peers)
 
     def judge_trees() -> list[float]:
@@ -193,7 +198,8 @@ def ranker_cases() -> Iterator[Case]:
     items = log["item"][:100].tolist()
     yield Case("similar, 100", partial(model.similar, items), {"ALS": partial(als.similar, items)})
     million = pd.concat([log] * 5, ignore_index=True)
-    yield Case("ranker query, 1M", partial(model.query, million), {"ALS": partial(als.query, million)})
+    peers = {"ALS": partial(als.query, million)}
+    yield Case("ranker query, 1M", partial(model.query, million), peers, bytes_of(million))
     yield Case(
         "ranker partial_fit and recommend, 10",
         lambda: model.partial_fit(log[:10]).recommend(log[["user"]][:10]),

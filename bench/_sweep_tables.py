@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import scipy.sparse as sp
-from _cases import Case
+from _cases import Case, bytes_of
 from _logs import named, string_log
 
 from cmf_core import CMF, load
@@ -63,8 +63,10 @@ def cases():
         ("pandas, 100", model, frame[:100], frame[:100]),
         ("one tuple", model, tuple(frame.iloc[0]), frame[:1]),
     ]:
-        yield Case(f"CMF.query: {title}", partial(ours.query, table), {"pandas + Numba": partial(plain.query, same)})
-    yield Case("CMF.encode: pandas, 1M", partial(model.encode, frame), {"pandas": partial(plain.encode, frame)})
+        peers = {"pandas + Numba": partial(plain.query, same)}
+        yield Case(f"CMF.query: {title}", partial(ours.query, table), peers, bytes_of(same))
+    peers = {"pandas": partial(plain.encode, frame)}
+    yield Case("CMF.encode: pandas, 1M", partial(model.encode, frame), peers, bytes_of(frame))
     peers = {"NumPy": partial(baselines.hosvd_numpy, plain.state, (2, 9, 11, 5))}
     yield Case("CMF.reduce", partial(model.reduce, (2, 9, 11, 5)), peers)
     peers = {"pandas + Numba": partial(plain.partial_fit, frame[:100])}
@@ -89,7 +91,9 @@ def _fits(arrow, frame):
         ("two labels a cell, 200,000", lists, lambda: lists.explode("genre")),
     ]:
         peers = {"pandas + Numba": lambda as_frame=as_frame: Plain(as_frame())}
-        yield Case(f"CMF.fit: {title}", lambda table=table: CMF().fit(table).query(rows[0]), peers)
+        yield Case(
+            f"CMF.fit: {title}", lambda table=table: CMF().fit(table).query(rows[0]), peers, bytes_of(as_frame())
+        )
 
 
 def _merge(one, other):

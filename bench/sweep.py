@@ -62,7 +62,8 @@ def growth():
     for module in (arrays, tables, models):
         for name, job in module.growing_jobs().items():
             ratios = [measure(partial(job, 10)) / measure(partial(job, 1)) for measure in (quickly, peak_bytes)]
-            print_row(name, *(f"{ratio:.1f}x" for ratio in ratios), verdict(max(ratios) <= 12))
+            judged = "for comparison" if name.startswith("NumPy") else verdict(max(ratios) <= 12)
+            print_row(name, *(f"{ratio:.1f}x" for ratio in ratios), judged)
 
 
 def fit_and_query_time(n_threads):
@@ -73,11 +74,15 @@ def fit_and_query_time(n_threads):
 def threads():
     print_header("CMF fit and query, 1M", "time", "to compare", "at most 1.2x")
     cores = cpu_count()
-    in_workers = [max(Parallel(cores)(delayed(fit_and_query_time)(n) for _ in range(cores))) for n in (None, 1)]
-    for title, mine, base in [
-        ("64 threads, against the default", fit_and_query_time(64), fit_and_query_time(None)),
-        ("the default in each joblib worker, against one thread there", *in_workers),
+
+    def in_workers(n_threads):
+        return max(Parallel(cores)(delayed(fit_and_query_time)(n_threads) for _ in range(cores)))
+
+    for title, measure, counts in [
+        ("64 threads, against the default", fit_and_query_time, (64, None)),
+        ("the default in each joblib worker, against one thread there", in_workers, (None, 1)),
     ]:
+        mine, base = np.min([[measure(count) for count in counts] for _ in range(3)], axis=0)  # in turns
         print_row(title, show_time(mine), show_time(base), verdict(mine <= 1.2 * base))
 
 
