@@ -167,7 +167,10 @@ def fit_second_stage(
         weights = weights / np.float32(np.average((outcomes - features[0]) ** 2, weights=weights) + 1e-6)
     loss, chunks = _Loss(outcomes, weights, logistic), [slice(at, at + CHUNK) for at in range(0, len(outcomes), CHUNK)]
     centres = features.mean(1, keepdims=True)
-    scales = 1 / (features.std(1, keepdims=True) + np.float32(LEAST_SPREAD))
+    # Each by its spread where it is not zero. A cell that seldom repeats would otherwise get a large, noisy effect,
+    # which every training row then feels, as its own cell has always been seen.
+    present = np.maximum(np.count_nonzero(features, axis=1, keepdims=True), 1) / len(outcomes)
+    scales = (1 / (features.std(1, keepdims=True) / np.sqrt(present) + LEAST_SPREAD)).astype(np.float32)
     designs = map_in_threads(lambda rows: _design(features[:, rows], centres, scales), chunks, n_threads)
 
     precision = np.array([1.0, 4 / line[1] ** 2])

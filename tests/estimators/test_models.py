@@ -27,6 +27,18 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_training_rows_are_scored_sensibly_where_contexts_seldom_repeat(seed):
+    rng, n = np.random.default_rng(seed), 3000
+    users, favoured = rng.integers(400, size=n), rng.random(n) < 0.8
+    items = np.where(favoured, users % 8, rng.integers(8, size=n)) + 8 * rng.integers(40, size=n)
+    times = rng.integers(90 * 86_400, size=n).astype("datetime64[s]")
+    X, y = {"user": users, "item": items, "kind": items % 8, "time": times}, 1.5 * favoured + rng.normal(0, 0.7, n) > 1
+    chances = CMFClassifier().fit(X, y).predict_proba(X)[:, 1]
+    assert roc_auc_score(y, chances) > 0.66
+    assert abs(chances.mean() - y.mean()) < 0.08
+
+
 def planted(n_events, seed=0):
     """Events and their true logits: user and genre effects, and each user's taste for each genre."""
     log, rng = make_log(n_events, n_users=100, n_items=60, seed=seed), np.random.default_rng(99)
