@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
+from cmf_core._types import Document
 from cmf_core.base.files import ModelFileError, read_document
 
 _PUBLIC = {kind: f"cmf_core:{kind}" for kind in ("CMF", "CMFClassifier", "CMFRegressor", "CMFRanker")}
@@ -24,12 +25,26 @@ def load_plain(path: str | os.PathLike[str]) -> Any:
     return _load(path, _PUBLIC | _PLAIN)
 
 
+def command_notes(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """How `cmf-core fit` read its file. In a model from Python, the key may hold something of the user's own."""
+    notes = metadata.get("command_line")
+    return notes if isinstance(notes, dict) else {}
+
+
+def _pass_on_separators(document: Document) -> None:
+    """A column that `cmf-core fit --multi` split is split in Python too."""
+    encoder, marks = document["fitted"]["encoder"], command_notes(document["metadata"]).get("multi", {})
+    listed = [mode["column"] for mode in encoder["modes"] if mode["labels"]["had_lists"]]
+    encoder["separators"] = encoder.get("separators", {}) | {name: marks[name] for name in listed if name in marks}
+
+
 def _load(path: str | os.PathLike[str], classes: Mapping[str, str]) -> Any:
     with open(path, "rb") as file:
         try:
             document = read_document(file)
             if document["model"] not in classes:
                 raise ModelFileError(f"it holds a {document['model']!r}, which this cmf-core lacks; upgrade it")
+            _pass_on_separators(document)
             return pkgutil.resolve_name(classes[document["model"]])._from_document(document)
         except ModelFileError as error:
             raise ModelFileError(f"cannot load {os.fspath(path)}: {error}") from None

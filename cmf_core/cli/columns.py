@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cmf_core._types import Array, ArrowArray
 from cmf_core.cli.messages import UsageError
@@ -25,8 +24,8 @@ from cmf_core.files.times import (
     read_seconds,
     read_times,
 )
-from cmf_core.tables.arrays import combined, is_valid, to_arrow, to_floats, to_numpy
-from cmf_core.tables.cells import is_list
+from cmf_core.tables.arrays import combined, to_floats
+from cmf_core.tables.cells import split_cells
 from cmf_core.tables.numbering import is_text
 from cmf_core.tables.roles import assign_roles
 from cmf_core.tables.table import as_table, list_names, naming
@@ -47,8 +46,10 @@ class Converter:
 
     def column(self, rows: Rows, name: str, role: str) -> ArrowArray:
         column = rows.table[name]
+        if role == "label" and name in self.separators:
+            return split_cells(column, self.separators[name], lambda labels: tidy(labels, self.options.na))
         if role == "label":
-            return _split(column, self.separators[name], self.options) if name in self.separators else column
+            return column
         date_format = self._date_format(name)
         if role == "time" and pa.types.is_integer(column.type) and date_format:
             # Dates such as 20240131 may be stored as integers.
@@ -167,14 +168,3 @@ def require_columns(rows: Rows, names: Iterable[str], asker: str) -> None:
 
 def _with_plain_text(rows: Rows, name: str) -> Rows:
     return rows.with_table(pa.table({name: rows.table[name].cast(TEXT)})) if rows.typed else rows
-
-
-def _split(column: ArrowArray, separator: str, options: ReadOptions) -> ArrowArray:
-    """Each cell's labels, less the empty ones that a doubled or a last separator leaves."""
-    if is_list(column.type):
-        return column
-    cells = pc.split_pattern(combined(column.cast(TEXT)), separator)
-    members = tidy(cells.values, options.na)
-    kept = is_valid(members) & (to_numpy(pc.binary_length(members), np.int64) > 0)
-    offsets = np.concatenate([[0], np.cumsum(kept)])[to_numpy(cells.offsets, np.int32)]
-    return pa.LargeListArray.from_arrays(to_arrow(offsets), members.filter(to_arrow(kept)))

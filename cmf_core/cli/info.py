@@ -47,10 +47,10 @@ def _describe_blas(library: dict[str, Any]) -> str:
 
 def _model_facts(path: str) -> dict[str, Any]:
     from cmf_core.cli.saved import class_texts
-    from cmf_core.loading import load_plain
+    from cmf_core.loading import command_notes, load_plain
 
     model = load_plain(path)
-    notes = model.metadata.get("command_line", {})
+    notes = command_notes(model.metadata)
     facts: dict[str, Any] = {"model": model.kind, "events": model.n_events_}
     if notes.get("target") is not None:
         facts["target"] = notes["target"]

@@ -24,7 +24,7 @@ from cmf_core.files.names import respell
 from cmf_core.files.rows import Rows
 from cmf_core.files.source import read_batches
 from cmf_core.files.times import are_dates
-from cmf_core.loading import load_plain
+from cmf_core.loading import command_notes, load_plain
 from cmf_core.tables.arrays import to_arrow
 from cmf_core.tables.encoder import UnknownLabelsWarning
 from cmf_core.tables.numbering import is_text
@@ -37,7 +37,7 @@ _SEPARATOR = "[|,;]"
 class SavedModel:
     def __init__(self, arguments: argparse.Namespace, ignored: Iterable[str] = ()) -> None:
         self.model = load_plain(arguments.model).set_params(n_threads=arguments.threads, progress=False)
-        notes = self.model.metadata.get("command_line", {})
+        notes = command_notes(self.model.metadata)
         # A file's column names are text, and those of a model fitted on an array are numbers.
         self.names: dict[str, Name] = {str(name): name for name in self.model.roles_}
         self.roles = {str(name): role for name, role in self.model.roles_.items() if role != "ignore"}
@@ -69,6 +69,7 @@ class SavedModel:
         if not self.is_classifier:
             raise UsageError(f"--target-class is for a classifier, and this model is a {self.model.kind}")
         classes = class_texts(self.model)
+        text = text.lower() if self.model.classes_.dtype == bool else text
         if text not in classes:
             raise UsageError(f"--target-class must be one of {list_names(classes)}, not {text!r}")
         return classes.index(text)

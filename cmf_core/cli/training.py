@@ -84,8 +84,7 @@ class Training:
             raise FileError(f"{rows.file}: the --target has one class, {column[0].as_py()!r}, and needs two or more")
         warn_of_respellings(rows, name, "classes", "mend the file")
         if untyped:
-            numbers = restore_type(column.cast(TEXT), "int64")  # so that the classes 2 and 10 come in that order
-            column = numbers if pa.types.is_integer(numbers.type) else column
+            column = _typed_classes(column, n_values)
         return kind, column
 
     def notes(self) -> dict[str, Any]:
@@ -116,3 +115,11 @@ class Training:
             raise UsageError(f"no column of {rows.file} is left to learn from")
         self._unused = [name for name in present if name not in chosen]
         return chosen
+
+
+def _typed_classes(texts: ArrowArray, n_classes: int) -> ArrowArray:
+    """Booleans and integers as Python would have them, which also puts the classes 2 and 10 in that order."""
+    if n_classes == 2 and {text.lower() for text in pc.unique(texts).to_pylist()} == {"true", "false"}:
+        return pc.equal(pc.ascii_lower(texts), "true")
+    numbers = restore_type(texts.cast(TEXT), "int64")
+    return numbers if pa.types.is_integer(numbers.type) else texts

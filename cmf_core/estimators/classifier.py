@@ -22,7 +22,7 @@ class Classifier(Estimator):
     def classes_(self) -> Array:
         classes = self._fitted.target.classes
         assert classes is not None
-        return classes
+        return classes.copy()
 
     def _check_y(self, y: Array) -> Array:
         return inputs.check_classes(y)

@@ -49,6 +49,8 @@ def matched_table(X: TableLike, encoder: Encoder, model_name: str, strict: bool 
 def as_column(y: ArrayLike | None, n_rows: int, model_name: str) -> Array:
     if y is None:
         raise ValueError(f"{model_name} requires y to be passed, but the target y is None")
+    if isinstance(y, str):
+        raise ValueError(f"y must hold the outcomes, as in table[{y!r}], and X the other columns")
     array = np.asarray(y)
     if array.ndim != 1 or array.dtype.kind == "c":
         from sklearn.utils.validation import column_or_1d

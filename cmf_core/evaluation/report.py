@@ -17,6 +17,7 @@ from cmf_core._types import Name, TableLike
 from cmf_core.base.model import check_sample_weight
 from cmf_core.evaluation.splits import training_rows
 from cmf_core.evaluation.trial import Contest, Trial
+from cmf_core.tables.columns import is_column
 from cmf_core.tables.encoder import UnknownLabelsWarning
 from cmf_core.tables.results import column_for, make_frame
 from cmf_core.tables.roles import assign_roles
@@ -49,6 +50,8 @@ def evaluate(
     if (target is None) == (mode is None):
         raise ValueError("give either target, a column to predict, or mode, a column to rank")
     for argument, name in (("target", target), ("mode", mode)):
+        if is_column(name):
+            raise TypeError(f"{argument} must be the name of a column, not its values")
         if name is not None and name not in table.columns:
             raise ValueError(f"{argument} names {name!r}, which is not among the columns {list_names(table.names)}")
     if model is not None:

@@ -102,7 +102,8 @@ class CMFRanker(Model[FittedRanker]):
     def similar(self, labels: TableLike, k: int = 10) -> TableLike:
         """For each label, the k others nearest by cosine in the covariance filter, in the columns of `recommend`.
 
-        `labels` is a list, or a table that may also give the attributes of new labels.
+        `labels` is a list, or a table that may also give the attributes of new labels. A new label with no known
+        attribute gets no rows.
         """
         fitted, k = self._fitted, check_integer(k, "k", least=1)
         table = match_labels(fitted.encoder, labels, fitted.layout.item, "labels")

@@ -176,9 +176,12 @@ class Scorer:
         candidates, labels, barred = self._catalogue
         items, guessed = self.items(columns, warn=True)
         rows = take_rows(self.features.right, items)
+        blank = items < 0
         if guessed is not None:
             rows[items < 0] = guessed
+            blank[items < 0] = (guessed == self._guess(()).mean.astype(np.float32)).all(axis=1)
         left = self._unit_vectors(rows)
         excluded = Sparse.picking(np.where(items < 0, np.int32(candidates.size), items)), barred
         scores, best = top_k(candidates, lambda start, stop: Block(left[start:stop]), len(left), k, excluded, n_threads)
+        best[blank] = -1  # nothing is known of these, so they have no neighbours
         return scores, best, labels

@@ -1,5 +1,6 @@
 """A column as codes into its own distinct cells. Later steps then cost what is distinct, not what is repeated."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import scipy.sparse as sp
 
 from cmf_core import _native
 from cmf_core._types import Array, ArrowArray, SparseArray
-from cmf_core.tables.arrays import chunks_of, is_valid, to_arrow, to_numpy, without_views
+from cmf_core.tables.arrays import chunks_of, combined, is_valid, to_arrow, to_numpy, without_views
 from cmf_core.tables.numbering import Numbering, renumber
 from cmf_core.tables.text import TEXT, canonical_texts
 
@@ -54,6 +55,17 @@ def row_means(members: SparseArray) -> SparseArray:
 
 def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType)
+
+
+def split_cells(column: ArrowArray, separator: str, tidy: Callable[[ArrowArray], ArrowArray]) -> ArrowArray:
+    """Text as lists of tidied labels, less the empty ones that a doubled or a last separator leaves."""
+    if is_list(column.type):
+        return column
+    cells = pc.split_pattern(combined(without_views(column).cast(TEXT)), separator)
+    members = tidy(cells.values)
+    kept = is_valid(members) & (to_numpy(pc.binary_length(members), np.int64) > 0)
+    offsets = np.concatenate([[0], np.cumsum(kept)])[to_numpy(cells.offsets, np.int32)]
+    return pa.LargeListArray.from_arrays(to_arrow(offsets), members.filter(to_arrow(kept)))
 
 
 def read_cells(column: ArrowArray) -> Cells:

@@ -1,16 +1,17 @@
 """The one table encoder: it matches a table's columns to a model's modes, and holds each mode's labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from cmf_core._documents import read_array, read_value
 from cmf_core._threads import map_in_threads, thread_count
 from cmf_core._types import Array, Document, Name, TableLike
 from cmf_core._warnings import warn
-from cmf_core.tables.cells import Cells
+from cmf_core.tables.cells import Cells, split_cells
 from cmf_core.tables.roles import PARTS, ROLES, Mode, assign_roles, plan_modes
 from cmf_core.tables.table import Table, as_table, list_names, naming
 from cmf_core.tables.text import simple_text
@@ -26,6 +27,7 @@ class Encoder:
     roles: dict[Name, str]  # of every training column, in order
     modes: list[Mode]
     vocabularies: list[Vocabulary]
+    separators: dict[Name, str] = field(default_factory=dict)  # of the columns whose text holds several labels
 
     @classmethod
     def plan(cls, table: Table, roles: Any) -> "Encoder":
@@ -84,6 +86,8 @@ class Encoder:
         def read_mode(mode: Mode) -> Cells:
             column = table.column(mode.column)
             with naming(mode.column):
+                if mode.column in self.separators:
+                    column = split_cells(column, self.separators[mode.column], pc.utf8_trim_whitespace)
                 return mode.read(column)
 
         present = {i: mode for i, mode in enumerate(self.modes) if mode.column in table.columns}
@@ -99,6 +103,8 @@ class Encoder:
 
     def find_event(self, data: TableLike) -> list[int] | None:
         """The ids of one event of plain labels, with no table made. None for anything else."""
+        if self.separators:
+            return None
         if type(data) is list and len(data) == 1 and type(data[0]) in (tuple, dict):
             data, columnar = data[0], False
         else:
@@ -129,15 +135,16 @@ class Encoder:
 
     def blank(self) -> "Encoder":
         """The same roles and bins, with no labels."""
-        return Encoder(dict(self.roles), list(self.modes), [Vocabulary() for _ in self.modes])
+        return Encoder(dict(self.roles), list(self.modes), [Vocabulary() for _ in self.modes], self.separators)
 
     def copy(self) -> "Encoder":
-        return Encoder(dict(self.roles), list(self.modes), [vocabulary.copy() for vocabulary in self.vocabularies])
+        return replace(self.blank(), vocabularies=[vocabulary.copy() for vocabulary in self.vocabularies])
 
     def to_document(self) -> Document:
         modes = zip(self.modes, self.vocabularies, strict=True)
         return {
             "roles": dict(self.roles),
+            "separators": self.separators,
             "modes": [{**mode._asdict(), "labels": vocabulary.to_document()} for mode, vocabulary in modes],
         }
 
@@ -159,7 +166,10 @@ class Encoder:
             raise ValueError("the modes do not follow from the columns' roles")
         if any((mode.edges is None) == (mode.part in ("number", "period")) for mode in modes):
             raise ValueError("a mode's bins do not fit its role")
-        return cls(roles, modes, [Vocabulary.from_document(mode["labels"]) for mode in stored])
+        separators = dict(document.get("separators", {}))
+        if not all(roles.get(name) == "label" and type(mark) is str and mark for name, mark in separators.items()):
+            raise ValueError("the separators do not fit the columns")
+        return cls(roles, modes, [Vocabulary.from_document(mode["labels"]) for mode in stored], separators)
 
 
 def stack_codes(columns: Sequence[Array]) -> Array:

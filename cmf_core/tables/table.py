@@ -71,7 +71,7 @@ def as_table(data: TableLike, argument: str = "events") -> Table:
     kind = type(data)  # not the frame itself, whose columns may be attributes
     library = kind.__module__.partition(".")[0]
     if library == "dask" or hasattr(kind, "collect") or sp.issparse(data):
-        raise TypeError(f"{argument} must be a dense table in memory, not a lazy or sparse {type(data).__name__}")
+        raise TypeError(f"{argument} must be a dense table in memory, not a lazy or sparse {library} {kind.__name__}")
     if hasattr(kind, "to_frame"):
         named = data.name not in (None, "")
         return replace(as_table(data.to_frame(), argument), named=named, flat=not named)
@@ -94,7 +94,7 @@ def as_table(data: TableLike, argument: str = "events") -> Table:
         return _from_array(np.asanyarray(data), argument)
     raise TypeError(
         f"{argument} must be a table (a data frame, a dict of columns, a 2-D array or a list of tuples), "
-        f"not {type(data).__name__}"
+        f"not {kind.__name__}" + (f"; for one label, write [{data!r}]" if isinstance(data, str | int) else "")
     )
 
 

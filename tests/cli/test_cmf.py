@@ -61,6 +61,14 @@ def test_predict_splits_cells_as_fit_did(cli):
     np.testing.assert_allclose(cli("predict m a.csv --multi 'genres=|'").frame["score"], scored["score"])
 
 
+def test_a_users_own_note_of_a_command_line_does_no_harm(cli, log):
+    model = CMF().fit(log)
+    model.metadata["command_line"] = "python train.py"
+    model.save("m")
+    np.testing.assert_allclose(cli("predict m log.csv").frame["score"], model.query(log))
+    assert cli("info m").status == 0
+
+
 def test_a_model_from_python_knows_its_labels_in_a_file_from_pandas(cli):
     log = make_log().astype({"item": float})
     model = CMF().fit(log)

@@ -1,5 +1,6 @@
 """The estimators, the ranker and `evaluate`, each against the same call in Python."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +53,19 @@ def test_a_spreadsheets_day_numbers_are_times(cli, ratings, name, options):
     assert "is read as a spreadsheet's day numbers" in cli(f"fit {name} -o m --target rating {options}").err
     for command in f"predict m {name}", "predict m ratings.csv", f"predict dated {name}":
         np.testing.assert_allclose(cli(command).frame["score"], expected)
+
+
+def test_a_fitted_model_reads_its_file_in_python_too(cli, ratings):
+    tags = [f"a{item % 3} | b{item % 2}|" for item in ratings["item"]]
+    events = ratings[["user"]].assign(tags=tags, liked=ratings["item"] % 3 > 0)
+    events.to_csv("a.csv", index=False)
+    cli("fit a.csv -o m --target liked --multi 'tags=|'")
+    model, expected = load("m"), cli("predict m a.csv --target-class True").frame["score"]
+    assert model.classes_.tolist() == [False, True]
+    assert model.score(events, events["liked"]) == 1
+    for twin in model, pickle.loads(pickle.dumps(model)):
+        np.testing.assert_allclose(twin.predict_proba(events)[:, 1], expected)
+    assert len(model.partial_fit(events[["user", "tags"]], events["liked"]).labels_["tags"]) == 5
 
 
 def test_seconds_of_a_day_are_not_taken_for_days(cli, ratings):

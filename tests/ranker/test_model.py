@@ -96,6 +96,11 @@ def test_new_items_are_ranked_by_their_attributes(ranker):
     assert (ranker.similar(new, k=1)["item"] % 6).tolist() == list(range(6))
 
 
+def test_a_label_of_which_nothing_is_known_has_no_neighbours(ranker):
+    asked = {"item": [1, 700, 701], "genre": [GENRES[1], "unheard of", GENRES[2]]}
+    assert ranker.similar(asked, k=2)["row"].tolist() == [0, 0, 2, 2]
+
+
 def test_similar_items_share_their_audience(ranker):
     lists = ranker.similar(list(range(30)), k=5)
     assert np.mean(lists["item"] % 6 == lists["row"] % 6) > 0.9
@@ -129,13 +134,7 @@ def test_similar_follows_an_update_and_never_lists_the_missing_label():
     model = CMFRanker().fit({"user": [1, 1, 2, 2], "item": ["tea", None, "tea", "jam"]})
     assert model.similar(["tea"])["item"].tolist() == ["jam"]
     lists = model.partial_fit({"user": [1], "item": ["egg"]}).similar(["tea", "new"])
-    assert sorted(zip(lists["row"], lists["item"], strict=True)) == [
-        (0, "egg"),
-        (0, "jam"),
-        (1, "egg"),
-        (1, "jam"),
-        (1, "tea"),
-    ]
+    assert sorted(zip(lists["row"], lists["item"], strict=True)) == [(0, "egg"), (0, "jam")]
 
 
 def test_without_a_time_the_list_is_for_the_latest_period():
