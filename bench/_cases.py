@@ -47,6 +47,8 @@ def run_case(case):
 def _run_case(case):
     name, theirs = fastest(case.peers, seconds=0.3)
     mine = quickly(case.ours)
+    # A second turn each, so that a slow spell of the machine does not fall on one side alone.
+    theirs, mine = min(theirs, quickly(case.peers[name], least=1)), min(mine, quickly(case.ours, least=1))
     limit = max(
         case.n_bytes and copy_time(case.n_bytes),
         case.flops and case.flops / gemm_rate(case.n_threads),

@@ -169,12 +169,8 @@ def estimator_cases() -> Iterator[Case]:
             lambda: (model.save(path), load(path)),
             {"pickled LightGBM": lambda: (path.write_bytes(pickle.dumps(trees)), pickle.loads(path.read_bytes()))},
         )
-    peers = {
-        "LightGBM refit": lambda: trees.booster.refit(
-            trees.encode(hundred), liked[:100], dataset_params={"verbose": -1}
-        )
-    }
-    yield Case("classifier partial_fit, 100", partial(model.partial_fit, hundred, liked[:100]), peers)
+    peers = {"LightGBM refit": lambda: trees.booster.refit(trees.encode(contexts), liked[:100])}
+    yield Case("classifier partial_fit, 100", partial(model.partial_fit, contexts, liked[:100]), peers)
 
     def judge_trees() -> list[float]:
         training = np.random.default_rng(0).random(len(table)) < 0.8
