@@ -193,9 +193,9 @@ def ranker_cases() -> Iterator[Case]:
         yield Case(f"ranker recommend, {n}", partial(model.recommend, {"user": users}), peers)
     items = log["item"][:100].tolist()
     yield Case("similar, 100", partial(model.similar, items), {"ALS": partial(als.similar, items)})
-    million = pd.concat([log] * 5, ignore_index=True)
-    peers = {"ALS": partial(als.query, million)}
-    yield Case("ranker query, 1M", partial(model.query, million), peers, bytes_of(million))
+    for title, events in {"20,000, four a user": log[:20_000], "1M": pd.concat([log] * 5, ignore_index=True)}.items():
+        peers = {"ALS": partial(als.query, events)}
+        yield Case(f"ranker query, {title}", partial(model.query, events), peers, bytes_of(events))
     yield Case(
         "ranker partial_fit and recommend, 10",
         lambda: model.partial_fit(log[:10]).recommend(log[["user"]][:10]),

@@ -94,7 +94,7 @@ cdef void gather_row(
             for at in range(start, stop):
                 line[table.columns[at]] += weight * values[at]
             continue
-        # The same sums in the same order, so that a score does not depend on its list. An item may stand twice.
+        # The same sums, by search. An item may stand twice.
         for i in range(n):
             at, out[i] = find_column(table.columns, start, stop, listed[i]), line[listed[i]]
             if at >= 0:
@@ -105,20 +105,60 @@ cdef void gather_row(
         out[i] = line[listed[i]]
 
 
+cdef void gather_by_columns(
+    float* out, const int32_t* listed, Py_ssize_t n, const Sparse* selector, Py_ssize_t row, const Sparse* transposed,
+    float* zeros,
+) noexcept nogil:
+    """`gather_row`'s sums, at the cost of the listed items' columns."""
+    cdef int64_t entry, at
+    cdef Py_ssize_t i
+    cdef float total
+    for entry in range(selector.starts[row], selector.starts[row + 1]):
+        zeros[selector.columns[entry]] = (<const float*>selector.values)[entry]
+    for i in range(n):
+        total = 0
+        for at in range(transposed.starts[listed[i]], transposed.starts[listed[i] + 1]):
+            total += zeros[transposed.columns[at]] * (<const float*>transposed.values)[at]
+        out[i] = total
+    for entry in range(selector.starts[row], selector.starts[row + 1]):
+        zeros[selector.columns[entry]] = 0
+
+
+cdef inline bint hold_less(const Sparse* matrix, const int32_t* rows, Py_ssize_t n, double most) noexcept nogil:
+    """Whether these rows have fewer than `most` entries."""
+    cdef Py_ssize_t i
+    for i in range(n):
+        most -= matrix.starts[rows[i] + 1] - matrix.starts[rows[i]]
+        if most <= 0:
+            return False
+    return True
+
+
 def gather_product(
-    float[::1] out, const int64_t[::1] starts, const int32_t[::1] listed, selector, table, Py_ssize_t n_items,
-    int n_threads,
+    float[::1] out, const int64_t[::1] starts, const int32_t[::1] listed, selector, table, transposed,
+    Py_ssize_t n_items, int n_threads,
 ):
-    """(selector @ table)[row, item] for each row's listed items. The table's columns are sorted."""
+    """(selector @ table)[row, item] for each row's listed items. Every matrix has sorted, distinct columns.
+
+    Given the table `transposed` too, a row with a short list and a long selector reads that instead.
+    """
     cdef Sparse left = borrow(selector, &out[0]), right = borrow(table, &out[0])
-    cdef Py_ssize_t row
-    cdef Scratch lines
-    _owner = reserve(&lines, n_threads, n_items * sizeof(float))
+    cdef Sparse columns = Sparse(NULL, NULL, NULL) if transposed is None else borrow(transposed, &out[0])
+    cdef Py_ssize_t row, first, n, depth = len(table.starts) - 1
+    cdef double mean_length = right.starts[depth] / <double>max(depth, 1)
+    cdef Scratch lines, zeros
+    _owners = (
+        reserve(&lines, n_threads, n_items * sizeof(float)),
+        reserve(&zeros, n_threads, (columns.starts != NULL) * depth * sizeof(float)),
+    )
     for row in prange(starts.shape[0] - 1, nogil=True, schedule="dynamic", chunksize=32, num_threads=n_threads):
-        gather_row(
-            &out[starts[row]], &listed[starts[row]], starts[row + 1] - starts[row], &left, row, &right,
-            <float*>share(&lines, threadid()),
-        )
+        first, n = starts[row], starts[row + 1] - starts[row]
+        if columns.starts != NULL and hold_less(
+            &columns, &listed[first], n, mean_length * (left.starts[row + 1] - left.starts[row])
+        ):
+            gather_by_columns(&out[first], &listed[first], n, &left, row, &columns, <float*>share(&zeros, threadid()))
+        else:
+            gather_row(&out[first], &listed[first], n, &left, row, &right, <float*>share(&lines, threadid()))
 
 
 cdef inline void band_dots(

@@ -15,7 +15,7 @@ def strongest_pairs(
     n_threads: int,
 ) -> None: ...
 def gather_product(
-    out: Array, starts: Array, listed: Array, selector: Any, table: Any, n_items: int, n_threads: int
+    out: Array, starts: Array, listed: Array, selector: Any, table: Any, transposed: Any, n_items: int, n_threads: int
 ) -> None: ...
 def gather_bands(
     out: Array, starts: Array, listed: Array, left: Array, right: Array, edges: Array, n_threads: int

@@ -1,8 +1,8 @@
 """The ranked mode's covariance filter, in two forms: its leading eigenvectors, and each item's strongest entries."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -40,10 +40,16 @@ class Histories:
         return self.matrix.T.tocsr()
 
 
-class Covariance(NamedTuple):
+@dataclass
+class Covariance:
     vectors: Array  # (items, RANK + OVERSAMPLE)
     values: Array
     neighbours: SparseArray  # (items, items)
+
+    @cached_property
+    def by_neighbour(self) -> Sparse:
+        """`neighbours` transposed, which scores a few of a user's items far sooner."""
+        return Sparse.of(self.neighbours.T.tocsr())
 
     def padded(self, n_items: int) -> "Covariance":
         """With nothing known of the items that have come since."""

@@ -168,7 +168,7 @@ class Features:
     def gather(self, query: Query, starts: Array, items: Array, n_threads: int | None) -> Array:
         """(features, listed items), for lists of known items, none of which is empty."""
         by_term = [(starts, selector) for selector in query.selectors]
-        return self._gather(query.left, starts, items, by_term, thread_count(n_threads, 16 * len(items)))
+        return self._gather(query.left, starts, items, by_term, None, thread_count(n_threads, 16 * len(items)))
 
     def at_events(self, contexts: Contexts, items: Array) -> Array:
         """(features, events), for known items, on one thread. A run of one user's events shares that user's work."""
@@ -178,7 +178,8 @@ class Features:
         each = np.arange(len(users) + 1, dtype=np.int64)
         lists = {source: (starts, selector) for source, selector in by_user.items()}
         lists |= {source: (each, selector) for source, selector in self._of_contexts(contexts).items()}
-        return self._gather(left, starts, items, [lists[term.source] for term in self.terms], 1)
+        by_term = [lists[term.source] for term in self.terms]
+        return self._gather(left, starts, items, by_term, self.covariance.by_neighbour, 1)
 
     def at_new_items(self, users: Array, guessed: Array, stand_in: Array) -> Array:
         """(features, events), for items that have only a guessed row of `right`."""
@@ -189,13 +190,20 @@ class Features:
         return values
 
     def _gather(
-        self, left: Array, starts: Array, items: Array, by_term: list[tuple[Array, Sparse]], threads: int
+        self,
+        left: Array,
+        starts: Array,
+        items: Array,
+        by_term: list[tuple[Array, Sparse]],
+        by_neighbour: Sparse | None,
+        threads: int,
     ) -> Array:
         """Each term has a selector, and where the items of each of its rows start."""
         out, kernels = np.empty((len(self.kinds), len(items)), np.float32), _native.ranking
         kernels.gather_bands(out[: len(DENSE_KINDS)], starts, items, left, self.right, EDGES, threads)
-        for line, (runs, selector), table in zip(out[len(DENSE_KINDS) :], by_term, self._tables, strict=True):
-            kernels.gather_product(line, runs, items, selector, table, self.n_items, threads)
+        for feature, ((runs, selector), table) in enumerate(zip(by_term, self._tables, strict=True), len(DENSE_KINDS)):
+            transposed = by_neighbour if feature == NEIGHBOURS_FEATURE else None
+            kernels.gather_product(out[feature], runs, items, selector, table, transposed, self.n_items, threads)
         return out
 
 

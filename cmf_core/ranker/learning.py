@@ -119,7 +119,7 @@ class Learning:
         return bool(np.mean(totals > 1.000001 * self.sample.weights) >= LEAST_REPEATS)
 
     def _covariance(self, histories: Histories, earlier: Covariance | None, reuse: bool) -> Covariance:
-        vectors, values = eigenvectors(histories, earlier and earlier.vectors, self.seed, self.n_threads)
+        vectors, values = eigenvectors(histories, earlier.vectors if earlier else None, self.seed, self.n_threads)
         strongest = earlier.neighbours if earlier and reuse else neighbours(histories, self.n_threads)
         return Covariance(vectors, values, strongest)
 

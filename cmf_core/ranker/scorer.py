@@ -26,6 +26,7 @@ from cmf_core.tables.results import Labels
 from cmf_core.tables.text import missing_at
 
 BATCH = 16_384
+EVENT_WORK = 16
 
 
 @dataclass
@@ -139,10 +140,11 @@ class Scorer:
         contexts = self.contexts({mode: columns[mode] for mode in (user, *features.layout.contexts)}, n_rows)
         guess_numbers = None if guessed is None else np.cumsum(items < 0) - 1
         by_user = Order.by(columns[user].codes, columns[user].n_cells).arranged(np.arange(n_rows, dtype=np.int32))
-        scores = np.empty(n_rows, np.float32)
+        scores, threads = np.empty(n_rows, np.float32), thread_count(n_threads, EVENT_WORK * n_rows)
+        batch = min(BATCH, -(-n_rows // threads))
 
         def fill(start: int) -> None:
-            rows = by_user[start : start + BATCH]
+            rows = by_user[start : start + batch]
             part, listed = contexts.take(rows), items.take(rows)
             values = features.at_events(part, np.maximum(listed, 0))
             if guessed is not None and guess_numbers is not None and (new := listed < 0).any():
@@ -150,7 +152,7 @@ class Scorer:
                 values[:, new] = features.at_new_items(part.codes[user][new], own, self.lesson.stand_in)
             scores[rows] = np.einsum("fr,rf->r", values, self.weights(part))
 
-        map_in_threads(fill, range(0, n_rows, BATCH), thread_count(n_threads, n_rows))
+        map_in_threads(fill, range(0, n_rows, batch), threads)
         return scores
 
     def _unit_vectors(self, rows: Array) -> Array:

@@ -38,8 +38,10 @@ def test_gathers(vector_path, rng, n_rows, n_items, density, n_threads):
     rows, listed = np.repeat(np.arange(n_rows), np.diff(starts)), rng.integers(n_items, size=starts[-1], dtype=np.int32)
     selector, table = random_matrix(rng, (n_rows, 6), 0.4), random_matrix(rng, (6, n_items), density)
     out = np.empty((3, len(listed)), np.float32)
-    _native.ranking.gather_product(out[0], starts, listed, sparse(selector), sparse(table), n_items, n_threads)
-    assert_close(out[0], (selector @ table)[rows, listed])
+    for line, transposed in zip(out, (None, sparse(table.T)), strict=False):
+        matrices = sparse(selector), sparse(table), transposed
+        _native.ranking.gather_product(line, starts, listed, *matrices, n_items, n_threads)
+        assert_close(line, (selector @ table)[rows, listed])
     left, right, edges = (
         rng.random((n_rows, 21), np.float32),
         rng.random((n_items, 21), np.float32),
