@@ -157,6 +157,32 @@ def copy_rows(matrix, const int32_t[::1] rows, const int64_t[::1] starts, int32_
                 memcpy(&values[starts[i]], <const float*>source.values + at, n * sizeof(float))
 
 
+def count_spread(matrix, const int32_t[::1] rows, const int64_t[::1] place_starts, int64_t[::1] lengths):
+    """How many entries `spread_rows` makes of each row."""
+    cdef Sparse source = borrow(matrix, <float*>NULL)
+    cdef Py_ssize_t i
+    cdef int64_t at, total
+    with nogil:
+        for i in range(rows.shape[0]):
+            total = 0
+            for at in range(source.starts[rows[i]], source.starts[rows[i] + 1]):
+                total += place_starts[source.columns[at] + 1] - place_starts[source.columns[at]]
+            lengths[i] = total
+
+
+def spread_rows(matrix, const int32_t[::1] rows, places, int32_t[::1] columns, float[::1] values):
+    """Copy rows of a matrix, each entry to every column that `places` has in the row of the entry's own column."""
+    cdef Sparse source = borrow(matrix, <float*>NULL), targets = borrow(places, <float*>NULL)
+    cdef Py_ssize_t i, n = 0
+    cdef int64_t at, place
+    with nogil:
+        for i in range(rows.shape[0]):
+            for at in range(source.starts[rows[i]], source.starts[rows[i] + 1]):
+                for place in range(targets.starts[source.columns[at]], targets.starts[source.columns[at] + 1]):
+                    columns[n], values[n] = targets.columns[place], (<const float*>source.values)[at]
+                    n += 1
+
+
 cdef inline void combine_rows(
     float* out, const Sparse* matrix, int64_t at, int64_t stop, int64_t end, const float* dense, Py_ssize_t width,
     bint far,

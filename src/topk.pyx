@@ -21,6 +21,8 @@ cdef enum:
     MAX_PRODUCTS = 160
     SCAN = 32
 
+CHUNK_SIZE = CHUNK
+
 
 cdef struct Problem:
     const void* left  # (n_rows, width)
@@ -177,7 +179,8 @@ def select(
     """Fill `scores` and `best`, each (n_rows, k): best first, ties by number.
 
     `left` and `panels`, or `picks` and `table`, may be None. `products` holds pairs of sparse matrices, the second
-    with sorted columns. A score of minus infinity excludes a candidate, and a place left empty holds -1.
+    with sorted columns unless the candidates fit in one chunk. A score of minus infinity excludes a candidate, and a
+    place left empty holds -1.
     """
     cdef Problem problem
     cdef Py_ssize_t n_rows = scores.shape[0], i, index, start, stop, n_cursors, most_cursors = 0

@@ -2,6 +2,8 @@ from typing import Any
 
 from cmf_core._types import Array
 
+CHUNK_SIZE: int
+
 def packed_size(n_candidates: int, width: int) -> int: ...
 def pack(right: Array, panels: Array) -> None: ...
 def select(

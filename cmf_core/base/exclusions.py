@@ -6,13 +6,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from cmf_core._threads import map_in_threads, thread_count
-from cmf_core._types import Array, ArrowArray, Name, SparseArray, TableLike
+from cmf_core._types import Name, SparseArray, TableLike
 from cmf_core.base.sparse import Sparse
 from cmf_core.tables.cells import Cells, read_cells
 from cmf_core.tables.encoder import Encoder
-from cmf_core.tables.numbering import Numbering, renumber
+from cmf_core.tables.numbering import Numbering, numbering_of, renumber
 from cmf_core.tables.table import Table, as_table, list_names, naming
-from cmf_core.tables.text import TEXT
 
 
 def exclusions(
@@ -21,7 +20,7 @@ def exclusions(
     exclude_on: Any,
     contexts: Table,
     mode: Name,
-    candidates: ArrowArray,
+    candidates: Numbering,
     n_threads: int | None,
 ) -> tuple[Sparse, SparseArray] | None:
     """Each context's group, and each group's excluded candidates. Labels match by text, known to the model or not."""
@@ -37,13 +36,14 @@ def exclusions(
     keys = key_columns(events, exclude_on, contexts, mode)
     threads = thread_count(n_threads, events.n_rows)
     labels, *columns = map_in_threads(lambda name: _cells(events, name, name == mode), [mode, *keys], threads)
-    if (_positions(labels._replace(codes=np.arange(len(labels.texts))), candidates) < 0).all():
+    places = candidates.number([labels.texts], adding=False)
+    if (places < 0).all():
         encoder.find(encoder.position(mode, "mode"), labels)  # warns if the model knows none of them either
 
     of_context, of_event, n_groups = np.zeros(contexts.n_rows, np.int32), np.zeros(events.n_rows, np.int32), 1
     for position, (key, theirs) in enumerate(zip(keys, columns, strict=True)):
         ours = single_labels(contexts, key)
-        matched = _positions(theirs, ours.texts)
+        matched = numbering_of(ours.texts).number([theirs.texts], adding=False).take(theirs.codes)
         if position == 0:
             of_context, of_event, n_groups = ours.codes, matched, len(ours.texts)
             continue
@@ -55,7 +55,7 @@ def exclusions(
         of_event = np.where(of_event < n_groups, of_event, -1)
 
     rows, labels = labels.exploded()
-    numbers, of_event = _positions(labels, candidates), of_event[rows]
+    numbers, of_event = places.take(labels.codes), of_event[rows]
     kept = (of_event >= 0) & (numbers >= 0)
     banned = sp.csr_array((np.ones(kept.sum(), bool), (of_event[kept], numbers[kept])), (n_groups, len(candidates)))
     return Sparse.picking(of_context), banned
@@ -88,10 +88,3 @@ def _cells(table: Table, name: Name, several: bool) -> Cells:
         if cells.members is not None and not several:
             raise ValueError("each cell must hold one label here, not several")
     return cells
-
-
-def _positions(cells: Cells, among: ArrowArray) -> Array:
-    """Where each row's label stands among distinct texts, or -1."""
-    numbering = Numbering(TEXT)
-    numbering.number([among])
-    return np.asarray(numbering.number([cells.texts], adding=False)[cells.codes])

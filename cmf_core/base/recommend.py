@@ -3,6 +3,8 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from cmf_core.base.exclusions import exclusions, single_labels
 from cmf_core.base.top_k import Blocks, Candidates, top_k
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.encoder import Encoder
+from cmf_core.tables.numbering import Numbering, numbering_of
 from cmf_core.tables.results import Labels, make_frame
 from cmf_core.tables.table import Table, as_table, list_names
 from cmf_core.tables.text import missing_at, restore_type
@@ -26,13 +29,18 @@ class Ranking(NamedTuple):
     blocks: Callable[[dict[int, Cells], int], Blocks]  # given the contexts' cells by mode, and their number of rows
 
 
-class Shortlist(NamedTuple):
+@dataclass
+class Shortlist:
     """The candidates, ready to be scored."""
 
     texts: ArrowArray
     labels: Labels  # the same, in the training type
     context: list[int]  # which of the contexts' modes count
     ranking: Ranking
+
+    @cached_property
+    def numbering(self) -> Numbering:
+        return numbering_of(self.texts)
 
 
 class Rankable(ABC):
@@ -90,7 +98,7 @@ def recommend(
         blocks = shortlist.ranking.blocks({position: cells[position] for position in shortlist.context}, table.n_rows)
     excluded = None
     if exclude is not None:
-        excluded = exclusions(encoder, exclude, exclude_on, table, name, shortlist.texts, n_threads)
+        excluded = exclusions(encoder, exclude, exclude_on, table, name, shortlist.numbering, n_threads)
     with progress_bar(progress, table.n_rows, "recommending", "rows") as advance:
         scores, best = top_k(shortlist.ranking.candidates, blocks, table.n_rows, k, excluded, n_threads, advance)
     return lists_as_frame(scores, best, name, shortlist.labels, table.library)

@@ -24,11 +24,11 @@ class Sparse(NamedTuple):
         return cls(contiguous(starts, np.int64), contiguous(columns, np.int32), contiguous(values, dtype))
 
     @classmethod
-    def picking(cls, codes: Array) -> "Sparse":
-        """A row for each int32 code, with a one in that column; an empty row where it is negative."""
+    def picking(cls, codes: Array, value: float = 1) -> "Sparse":
+        """A row for each int32 code, with `value` in that column; an empty row where it is negative."""
         known = codes >= 0
         columns = codes[known]
-        return cls(_starts(known), columns, np.ones(len(columns), np.float32))
+        return cls(starts_of(known), columns, np.full(len(columns), value, np.float32))
 
     @classmethod
     def empty(cls, n_rows: int) -> "Sparse":
@@ -40,7 +40,7 @@ class Sparse(NamedTuple):
 
     def take(self, rows: Array) -> "Sparse":
         """Some rows, by int32 number, of a float32 matrix; an empty one where the number is negative."""
-        starts = _starts((self.starts[rows + 1] - self.starts[rows]) * (rows >= 0))
+        starts = starts_of((self.starts[rows + 1] - self.starts[rows]) * (rows >= 0))
         columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
         _native.pairs.copy_rows(self, rows, starts, columns, values)
         return Sparse(starts, columns, values)
@@ -60,7 +60,7 @@ class Sparse(NamedTuple):
         return Sparse(self.starts, self.columns, self.values * by_row.repeat(self.lengths))
 
 
-def _starts(lengths: Array) -> Array:
+def starts_of(lengths: Array) -> Array:
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.add.accumulate(lengths, dtype=np.int64, out=starts[1:])
     return starts

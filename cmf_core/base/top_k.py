@@ -10,6 +10,7 @@ from cmf_core._checks import contiguous
 from cmf_core._memory import require_memory
 from cmf_core._threads import thread_count
 from cmf_core._types import Array, SparseArray
+from cmf_core.base.additions import Addition
 from cmf_core.base.sparse import Sparse
 
 ROUND_WORK = 4e9  # multiply-adds between looks at Ctrl-C
@@ -22,7 +23,7 @@ class Block(NamedTuple):
 
     left: Array | None = None  # times `right`, transposed
     picks: SparseArray | None = None  # times `table`
-    selectors: Sequence[SparseArray] = ()  # each times one of `additions`
+    selectors: Sequence[Sparse] = ()  # each times one of `additions`
     # For a model whose sums only approximate its scores. From the rows (within the block) and numbers of the
     # shortlisted candidates, it gives the keys to order them by and the scores to report.
     rescore: Callable[[Array, Array], tuple[Array, Array]] | None = None
@@ -41,7 +42,7 @@ class Candidates:
         dtype: Any,
         right: Array | None = None,
         table: Array | None = None,
-        additions: Sequence[SparseArray] = (),
+        additions: Sequence[Addition] = (),
         shortlist: int = 0,
     ) -> None:
         self.shortlist = shortlist  # the least number that a block's `rescore` is given for each row
@@ -52,11 +53,7 @@ class Candidates:
             self.panels = np.zeros(_native.topk.packed_size(size, self.width), dtype)
             _native.topk.pack(contiguous(right, dtype), self.panels)
         self.table = None if table is None else contiguous(table, dtype)
-        self.additions = [Sparse.of(_with_sorted_columns(matrix), self.dtype) for matrix in additions]
-
-
-def _with_sorted_columns(matrix: SparseArray) -> SparseArray:
-    return matrix if matrix.has_sorted_indices else matrix.sorted_indices()
+        self.additions = list(additions)
 
 
 def top_k(
@@ -79,8 +76,8 @@ def top_k(
         return scores, best
     banned = []
     if excluded is not None:
-        pattern = _with_sorted_columns(excluded[1])
-        banned = [Sparse.of(pattern, dtype)._replace(values=np.full(pattern.nnz, -np.inf, dtype))]
+        pattern = excluded[1] if excluded[1].has_sorted_indices else excluded[1].sorted_indices()
+        banned = [Addition(Sparse.of(pattern, dtype)._replace(values=np.full(pattern.nnz, -np.inf, dtype)))]
     depth = min(max(candidates.shortlist, 8 * k), candidates.size) if candidates.shortlist else k
     row_work = candidates.size * (candidates.width + 16) + depth * (RESCORE_WORK if candidates.shortlist else 64)
     step = min(max(int(ROUND_WORK / row_work), 96), MOST_ROWS)
@@ -88,7 +85,7 @@ def top_k(
         stop = min(start + step, n_rows)
         block = blocks(start, stop)
         selectors = [*block.selectors, *([] if excluded is None else [excluded[0].run(slice(start, stop))])]
-        pairs = zip(selectors, candidates.additions + banned, strict=True)
+        pairs = [own.product(selector) for selector, own in zip(selectors, candidates.additions + banned, strict=True)]
         sums, chosen = np.empty((stop - start, depth), dtype), np.empty((stop - start, depth), np.int32)
         _native.topk.select(
             sums,

@@ -8,9 +8,11 @@ import numpy as np
 from cmf_core._threads import map_in_threads, thread_count
 from cmf_core._types import Array
 from cmf_core.base.attributes import Attributes
+from cmf_core.base.sparse import Sparse
 from cmf_core.estimators.reading import Located, Locator, Reader
 from cmf_core.estimators.score import Score
 from cmf_core.estimators.space import Events, Space
+from cmf_core.estimators.terms import CELLS
 
 BATCH = 8192
 
@@ -22,6 +24,16 @@ class Learned:
         self.space, self.scores, self.attributes = space, scores, attributes
         self.locator = Locator(space)
         self.readers = [Reader(space, score.states, score.leading) for score in scores]
+        self._cell_tables: dict[tuple[int, int, int], Sparse] = {}
+
+    def cell_table(self, number: int, index: int, mode: int) -> Sparse:
+        """One score's cell term in a flattening of two modes, with a row for each code of `mode`."""
+        if (key := (number, index, mode)) not in self._cell_tables:
+            (first, second), pairs = self.space.flattenings[index]
+            assert pairs is not None
+            table = pairs.to_matrix(self.scores[number].states[index].values[CELLS], self.space.sizes[second])
+            self._cell_tables[key] = Sparse.of(table if mode == first else table.T.tocsr())
+        return self._cell_tables[key]
 
     def complete(self, events: Events) -> Events:
         """Give an unknown attribute of a known label that label's latest, in place."""

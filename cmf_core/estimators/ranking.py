@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from cmf_core._types import Array
-from cmf_core.base.sparse import Sparse, one_hot, take_rows
+from cmf_core.base.additions import Addition, Places
+from cmf_core.base.sparse import Sparse, take_rows
 from cmf_core.base.top_k import Block, Candidates
 from cmf_core.estimators.flattenings import Flattening
 from cmf_core.estimators.learned import Learned
@@ -27,21 +28,19 @@ class Shortlister:
         self.space, self.events, self.own, self.rescore = space, candidates, own, rescore
         # The pairs with one mode on each side, as (context's mode, candidates' mode, flattening, state).
         self.crossing: list[tuple[int, int, Flattening, State]] = []
-        self.tables: list[tuple[int, int, Sparse]] = []
-        for flattening, state in zip(space.flattenings, score.states, strict=True):
+        self.selecting: list[int] = []  # for each addition, the context's mode that picks its row
+        additions, places = [], {mode: Places(candidates.codes[mode], space.sizes[mode]) for mode in own}
+        for index, (flattening, state) in enumerate(zip(space.flattenings, score.states, strict=True)):
             if flattening.pairs is None or len(flattening.modes) > 2 or len(own.intersection(flattening.modes)) != 1:
                 continue
             theirs, ours = sorted(flattening.modes, key=own.__contains__)
             self.crossing.append((theirs, ours, flattening, state))
             if CELLS in state.values:
-                table = flattening.pairs.to_matrix(sign * state.values[CELLS], space.sizes[flattening.modes[1]])
-                self.tables.append(
-                    (theirs, ours, Sparse.of(table if flattening.modes[0] == theirs else table.T.tocsr()))
-                )
+                self.selecting.append(theirs)
+                additions.append(Addition(learned.cell_table(number, index, theirs), places[ours]))
         parts = learned.readers[number].contributions(learned.locator.locate(candidates))
         within = [own.issuperset(flattening.modes) for flattening in space.flattenings]
         bias = parts[within].sum(axis=0, dtype=float)
-        additions = [one_hot(candidates.codes[ours], space.sizes[ours]).T.tocsr() for _, ours, _ in self.tables]
         right = np.hstack([*self._dense_side(candidates, True), bias[:, None]], dtype=np.float32)
         self.candidates = Candidates(candidates.size, np.float32, right, additions=additions, shortlist=SHORTLIST)
 
@@ -58,7 +57,7 @@ class Shortlister:
 
     def block(self, contexts: Events) -> Block:
         left = np.hstack([*self._dense_side(contexts, False), np.ones((contexts.size, 1), np.float32)])
-        picked = [table.take(contexts.codes[theirs]) for theirs, _, table in self.tables]
+        picked = [Sparse.picking(contexts.codes[theirs], self.sign) for theirs in self.selecting]
 
         def rescore(rows: Array, numbers: Array) -> tuple[Array, Array]:
             given, listed = contexts.take(rows), self.events.take(numbers)

@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from cmf_core._types import Array, Name, SparseArray
+from cmf_core.base.additions import Addition
 from cmf_core.base.exclusions import single_labels
 from cmf_core.base.pairs import distinct_rows
 from cmf_core.base.sparse import Sparse, with_values
@@ -85,7 +86,8 @@ def ranking_contest(trial: Trial, mode: Name, k: int, new_items: bool) -> Contes
         own: SparseArray = lists.own[:, offered]
         popularity = own.sum(axis=0)[:, None] / (own.sum() + 1e-300)
         # A user's own counts come first, and popularity orders the rest.
-        additions = [with_values(own, 1 + own.data / own.data.mean())] if personal and own.nnz else []
+        tables = [with_values(own, 1 + own.data / own.data.mean())] if personal and own.nnz else []
+        additions = [Addition(Sparse.of(table.sorted_indices(), float)) for table in tables]
         candidates = Candidates(len(offered), float, popularity, additions=additions)
 
         def predict() -> tuple[Array, Array, Array]:

@@ -8,7 +8,8 @@ import numpy as np
 from cmf_core import _native
 from cmf_core._threads import thread_count
 from cmf_core._types import Array, SparseArray
-from cmf_core.base.sparse import Sparse, by_entry, one_hot, take_rows, with_values
+from cmf_core.base.additions import Addition, Places
+from cmf_core.base.sparse import Sparse, by_entry, take_rows, with_values
 from cmf_core.base.spectrum import sparse_times_dense
 from cmf_core.base.top_k import Block, Candidates
 from cmf_core.ranker.counts import Tally
@@ -148,14 +149,13 @@ class Features:
         self, items: Array | None = None, guessed: Array | None = None, stand_in: Array | None = None
     ) -> Candidates:
         """Every item, or some. One that is unknown (-1) has its `guessed` row, and a stand-in for neighbours."""
-        right, tables = self.right, [term.table for term in self.terms]
-        if items is not None and not np.array_equal(items, np.arange(self.n_items)):
-            right, columns = take_rows(right, items), one_hot(items, self.n_items).T.tocsr()
-            tables = [table @ columns for table in tables]
+        right, places = self.right, None
+        if items is not None and not (places := Places(items, self.n_items)).are_codes:
+            right = take_rows(right, items)
             if guessed is not None and stand_in is not None:
                 right = np.hstack([right, np.zeros_like(right)])
                 right[items < 0] = np.hstack([guessed, guessed * stand_in.repeat(WIDTHS)])
-        return Candidates(len(right), np.float32, right, additions=tables)
+        return Candidates(len(right), np.float32, right, additions=[Addition(table, places) for table in self._tables])
 
     def block(self, query: Query, weights: Array, with_new: bool = False) -> Block:
         """`weights` is (rows, features)."""

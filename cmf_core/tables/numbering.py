@@ -56,6 +56,12 @@ class Numbering:
         return texts.view(pa.large_binary()) if self.kind.id in _UNCHECKED else texts
 
 
+def numbering_of(values: ArrowArray) -> Numbering:
+    numbering = Numbering(values.type)
+    numbering.number([values])
+    return numbering
+
+
 def renumber(keys: Array) -> tuple[Array, Array]:
     """For integers: their numbers in order of first appearance, and the distinct ones."""
     array = to_arrow(keys)

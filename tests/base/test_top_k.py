@@ -4,8 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from strategies import dtypes, rngs, threads
 
+from cmf_core.base.additions import Addition, Places
 from cmf_core.base.sparse import Sparse
 from cmf_core.base.top_k import Block, Candidates, top_k
+
+
+def sparse(matrix, dtype=np.float32):
+    return Sparse.of(sp.csr_array(matrix), dtype)
 
 
 @given(
@@ -27,14 +32,34 @@ def test_matches_a_stable_sort(vector_path, eager_threads, rng, dtype, n_threads
 
     def block(start, stop):
         rows = slice(start, stop)
-        return Block(
-            left[rows], sp.csr_array(picks[rows]) if picking else None, [sp.csr_array(selector[rows])] * adding
-        )
+        return Block(left[rows], sp.csr_array(picks[rows]) if picking else None, [sparse(selector[rows])] * adding)
 
-    candidates = Candidates(size, dtype, right if dense else None, table, [sp.csr_array(addition)] * adding)
+    candidates = Candidates(size, dtype, right if dense else None, table, [Addition(sparse(addition, dtype))] * adding)
     excluded = (Sparse.picking(np.arange(n_rows, dtype=np.int32)), sp.csr_array(banned)) if excluding else None
     scores, best = top_k(candidates, block, n_rows, k, excluded, n_threads)
     order = np.argsort(-full, axis=1, kind="stable")[:, :k]
     expected = np.take_along_axis(full, order, 1)
     assert np.array_equal(scores, expected)
     assert np.array_equal(best, np.where(np.isinf(expected), -1, order))
+
+
+@given(rngs, st.sampled_from([2, 40, 1500]), st.sampled_from([1, 30, 1200]), st.booleans())
+def test_a_table_by_code_reaches_each_codes_candidates(vector_path, rng, n_codes, size, distinct):
+    codes = rng.permutation(n_codes)[:size] if distinct else rng.integers(-1, n_codes, size)
+    table = rng.integers(-3, 4, (12, n_codes)) * (rng.random((12, n_codes)) < 0.4)
+    candidates = Candidates(len(codes), np.float32, additions=[Addition(sparse(table), Places(codes, n_codes))])
+    for density in (0, 0.05, 0.5, 0.5, 0.05):  # a table that has been read enough is laid out whole
+        selector = rng.integers(-3, 4, (4, 12)) * (rng.random((4, 12)) < density)
+        block, full = Block(selectors=[sparse(selector)]), selector @ table[:, codes] * (codes >= 0)
+        scores, best = top_k(candidates, lambda *_, block=block: block, 4, len(codes), None, 1)
+        assert np.array_equal(best, np.argsort(-full, axis=1, kind="stable"))
+        assert np.array_equal(scores, np.take_along_axis(full, best, 1))
+
+
+def test_long_rows_and_shared_codes_both_stay_small():
+    """The kernel keeps a cursor for each entry of the left matrix, and both matrices are held in memory."""
+    size, selector = 20_000, Sparse.picking(np.arange(300, dtype=np.int32))
+    by_item = Addition(sparse(np.ones((2, size))), Places(np.arange(size)[::-1], size))
+    by_genre = Addition(sparse(np.ones((300, 5))), Places(np.arange(size) % 5, 5))
+    assert [len(m.columns) for m in by_item.product(selector._replace(columns=selector.columns % 2))] == [300, 2 * size]
+    assert [len(m.columns) for m in by_genre.product(selector)] == [300 * 5, size]
