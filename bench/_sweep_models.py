@@ -77,6 +77,12 @@ class Factors:
         users = self.users.find(labels)
         return self.items.values[self.model.recommend(users, self.counts[users])[0]]
 
+    def rerank(self, labels, candidates) -> np.ndarray:
+        """In NumPy, which is quicker than implicit's `items=`."""
+        items = np.array(self.items.find(candidates))
+        scores = self.model.user_factors[self.users.find(labels)] @ self.model.item_factors[items].T
+        return self.items.values[items[np.argsort(-scores, axis=1)[:, :10]]]
+
     def similar(self, labels) -> np.ndarray:
         return self.items.values[self.model.similar_items(self.items.find(labels), 11)[0]]
 
@@ -203,10 +209,35 @@ def ranker_cases() -> Iterator[Case]:
     )
 
 
+def catalogue_frame(n_events: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """With an item for every ten events."""
+    table, liked = rated_frame(n_events)
+    return table.assign(item=table["item"] * 30 + table["user"] % 30), liked
+
+
+def catalogue_cases() -> Iterator[Case]:
+    table, liked = catalogue_frame(1_000_000)
+    contexts, items = table[:100], table.drop_duplicates("item")
+    model, trees, short = CMFClassifier().fit(table, liked), Trees(table, liked), items["item"][:200].tolist()
+    for title, n_rows, candidates in [("100 x 200 of 100,000 items", 100, short), ("1 x 100,000 items", 1, None)]:
+        codes = trees.encode(items[: candidates and len(candidates)])[:, 1:3]
+        yield Case(
+            f"classifier recommend, {title}",
+            partial(model.recommend, contexts[:n_rows], "item", candidates=candidates),
+            {"LightGBM": partial(trees.recommend, contexts[:n_rows], codes)},
+        )
+    model, als, users = CMFRanker().fit(table[["user", "item"]]), Factors(table), contexts["user"].tolist()
+    peers = {"ALS": partial(als.rerank, users, short)}
+    yield Case("ranker recommend, 100 x 200 of 100,000 items", partial(model.recommend, users, candidates=short), peers)
+    peers = {"ALS": partial(als.recommend, users)}
+    yield Case("ranker recommend, 100 x 100,000 items", partial(model.recommend, users), peers)
+
+
 def cases() -> Iterator[Case]:
     yield from fitting_cases()
     yield from estimator_cases()
     yield from ranker_cases()
+    yield from catalogue_cases()
 
 
 def growing_jobs() -> dict[str, Callable[[int], object]]:
@@ -215,8 +246,10 @@ def growing_jobs() -> dict[str, Callable[[int], object]]:
     planted = cache(lambda n: planted_log(100_000 * n, 2000 * n, 1000 * n))
     fitted = cache(lambda: CMFClassifier().fit(*rated(1)))
     asked = cache(lambda n: {name: np.tile(column, n) for name, column in rated(1)[0].items()})
+    stocked = cache(lambda n: CMFClassifier().fit(*catalogue_frame(100_000 * n)))
     return {
         "classifier fit": lambda n: CMFClassifier().fit(*rated(n)),
         "predict_proba": lambda n: fitted().predict_proba(asked(n)),
+        "classifier recommend, 10,000 items": lambda n: stocked(n).recommend({"weekday": [*range(7)] * 15}, "item"),
         "ranker fit": lambda n: CMFRanker().fit(planted(n)),
     }

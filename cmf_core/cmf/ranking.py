@@ -28,14 +28,16 @@ def rank_with(
         ]
 
     lacking = [i for i in range(len(scorer.modes)) if i not in candidates and i not in context]
-    tensor = scorer.padded
+    tensor, listed = scorer.padded, cell_rows(candidates, False)
+    for number, mode in enumerate(candidates):
+        tensor, listed[number] = _narrowed(tensor, mode, listed[number])
     if lacking:
         tensor = multiply_modes(tensor, {i: scorer.modes[i].unknown_rows.to_dense() for i in lacking}, n_threads)
     n_context_cells = math.prod(tensor.shape[i] for i in context)
     matrix = tensor.transpose([*lacking, *context, *candidates]).reshape(n_context_cells, -1)
 
     n_candidates = len(next(iter(candidates.values())).codes)
-    right = _event_rows(cell_rows(candidates, False), list(candidates.values()), 0, n_candidates)
+    right = _event_rows(listed, list(candidates.values()), 0, n_candidates)
     pick_width = PICK_COST * math.prod(scorer.modes[i].unknown_rows.width for i in context)
     contract_first = matrix.shape[1] < min(n_context_cells, pick_width)
     picking = not contract_first and pick_width < n_context_cells
@@ -58,6 +60,14 @@ def rank_with(
         return block
 
     return Ranking(side, blocks)
+
+
+def _narrowed(tensor: Array, mode: int, rows: SparseArray) -> tuple[Array, SparseArray]:
+    """Without the positions that no row has, so that a short list of candidates reads only its own slices."""
+    if not 0 < 2 * rows.nnz < tensor.shape[mode]:
+        return tensor, rows
+    used, places = np.unique(rows.indices, return_inverse=True)
+    return tensor.take(used, mode), sp.csr_array((rows.data, places, rows.indptr), (rows.shape[0], len(used)))
 
 
 def _event_rows(rows: list[SparseArray], columns: list[Cells], start: int, stop: int) -> SparseArray:

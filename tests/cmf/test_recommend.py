@@ -23,8 +23,9 @@ def test_lists_equal_brute_force(model, ranks, columns):
     model = model.reduce(ranks) if ranks else model
     contexts = make_log(15, n_users=120, seed=1)[columns]
     lacking = {name: "unknown" for name in ("user", "genre", "weekend") if name not in columns}
-    expected = brute_force_lists(lambda pairs: model.query(pairs.assign(**lacking)), contexts, ITEMS, 7)
-    assert_same_lists(model.recommend(contexts, "item", 7), expected)
+    for items, candidates in (ITEMS, None), (ITEMS[::-40], ITEMS[::-40]):
+        expected = brute_force_lists(lambda pairs: model.query(pairs.assign(**lacking)), contexts, items, 7)
+        assert_same_lists(model.recommend(contexts, "item", 7, candidates=candidates), expected)
 
 
 def test_candidates_with_attributes_and_new_labels(model):
