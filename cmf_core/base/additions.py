@@ -7,6 +7,8 @@ from cmf_core._types import Array
 from cmf_core.base.sparse import Sparse, one_hot, starts_of
 from cmf_core.tables.numbering import renumber
 
+SPREAD_COST = 32  # of writing and sorting an entry, in the kernel's looks at one that is not due
+
 
 class Places:
     """Which candidates have each of a mode's `size` codes."""
@@ -58,7 +60,7 @@ class Addition:
             self._layout = places.spread(table, rows, places.count(table, rows)), None
             return self.product(selector)
         counts, n_chunks = places.count(table, rows), 1 + places.n_candidates // _native.topk.CHUNK_SIZE
-        if counts.sum() <= n_chunks * lengths[numbers].sum():
+        if places.are_distinct or SPREAD_COST * counts.sum() <= n_chunks * lengths[numbers].sum():
             return selector._replace(columns=numbers), places.spread(table, rows, counts)
         # Many candidates share each code, as with genres. It is cheaper to look at each entry once a chunk.
         entries = table.take(selector.columns).scaled(selector.values)

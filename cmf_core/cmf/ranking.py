@@ -17,6 +17,7 @@ from cmf_core.tensor._products import multiply_modes
 from cmf_core.tensor._rows import row_kronecker
 
 PICK_COST = 5  # of one picked row of a table, in columns of a dense product
+SLICE_COST = 8  # of copying a slice of the tensor, in readings of it
 
 
 def rank_with(
@@ -64,7 +65,7 @@ def rank_with(
 
 def _narrowed(tensor: Array, mode: int, rows: SparseArray) -> tuple[Array, SparseArray]:
     """Without the positions that no row has, so that a short list of candidates reads only its own slices."""
-    if not 0 < 2 * rows.nnz < tensor.shape[mode]:
+    if not 0 < SLICE_COST * rows.nnz < tensor.shape[mode]:
         return tensor, rows
     used, places = np.unique(rows.indices, return_inverse=True)
     return tensor.take(used, mode), sp.csr_array((rows.data, places, rows.indptr), (rows.shape[0], len(used)))

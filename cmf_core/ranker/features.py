@@ -170,7 +170,7 @@ class Features:
         by_term = [(starts, selector) for selector in query.selectors]
         return self._gather(query.left, starts, items, by_term, None, thread_count(n_threads, 16 * len(items)))
 
-    def at_events(self, contexts: Contexts, items: Array) -> Array:
+    def at_events(self, contexts: Contexts, items: Array, by_neighbour: Sparse) -> Array:
         """(features, events), for known items, on one thread. A run of one user's events shares that user's work."""
         users = contexts.codes[self.layout.user]
         starts = np.flatnonzero(np.concatenate([[True], users[1:] != users[:-1], [True]])).astype(np.int64, copy=False)
@@ -179,7 +179,7 @@ class Features:
         lists = {source: (starts, selector) for source, selector in by_user.items()}
         lists |= {source: (each, selector) for source, selector in self._of_contexts(contexts).items()}
         by_term = [lists[term.source] for term in self.terms]
-        return self._gather(left, starts, items, by_term, self.covariance.by_neighbour, 1)
+        return self._gather(left, starts, items, by_term, by_neighbour, 1)
 
     def at_new_items(self, users: Array, guessed: Array, stand_in: Array) -> Array:
         """(features, events), for items that have only a guessed row of `right`."""

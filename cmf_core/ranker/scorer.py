@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
+from cmf_core._growing import extended
 from cmf_core._threads import map_in_threads, thread_count
 from cmf_core._types import Array, SparseArray
 from cmf_core.base.attributes import Attributes
@@ -134,6 +135,12 @@ class Scorer:
 
         return Ranking(self.features.candidates(items, guessed, self.lesson.stand_in), blocks)
 
+    @cached_property
+    def _by_neighbour(self) -> Sparse:
+        """The lesson's, which outlasts updates, with an empty row for each item that has come since."""
+        table = self.lesson.covariance.by_neighbour
+        return table._replace(starts=extended(table.starts, self.features.n_items + 1, len(table.columns)))
+
     def scores(self, columns: Mapping[int, Cells], n_rows: int, n_threads: int | None) -> Array:
         features, user = self.features, self.features.layout.user
         items, guessed = self.items(columns, warn=True)
@@ -141,12 +148,12 @@ class Scorer:
         guess_numbers = None if guessed is None else np.cumsum(items < 0) - 1
         by_user = Order.by(columns[user].codes, columns[user].n_cells).arranged(np.arange(n_rows, dtype=np.int32))
         scores, threads = np.empty(n_rows, np.float32), thread_count(n_threads, EVENT_WORK * n_rows)
-        batch = min(BATCH, -(-n_rows // threads))
+        batch, by_neighbour = min(BATCH, -(-n_rows // threads)), self._by_neighbour
 
         def fill(start: int) -> None:
             rows = by_user[start : start + batch]
             part, listed = contexts.take(rows), items.take(rows)
-            values = features.at_events(part, np.maximum(listed, 0))
+            values = features.at_events(part, np.maximum(listed, 0), by_neighbour)
             if guessed is not None and guess_numbers is not None and (new := listed < 0).any():
                 own = guessed[guess_numbers[rows[new]]]
                 values[:, new] = features.at_new_items(part.codes[user][new], own, self.lesson.stand_in)

@@ -60,6 +60,7 @@ def test_long_rows_and_shared_codes_both_stay_small():
     """The kernel keeps a cursor for each entry of the left matrix, and both matrices are held in memory."""
     size, selector = 20_000, Sparse.picking(np.arange(300, dtype=np.int32))
     by_item = Addition(sparse(np.ones((2, size))), Places(np.arange(size)[::-1], size))
-    by_genre = Addition(sparse(np.ones((300, 5))), Places(np.arange(size) % 5, 5))
     assert [len(m.columns) for m in by_item.product(selector._replace(columns=selector.columns % 2))] == [300, 2 * size]
-    assert [len(m.columns) for m in by_genre.product(selector)] == [300 * 5, size]
+    for n_labels in (5, 600):
+        by_attribute = Addition(sparse(np.ones((300, n_labels))), Places(np.arange(size) % n_labels, n_labels))
+        assert [len(m.columns) for m in by_attribute.product(selector)] == [300 * n_labels, size]

@@ -122,6 +122,17 @@ def test_lists_equal_brute_force(columns):
         assert_same_lists(model.recommend(contexts, k=4, candidates=candidates), expected, 1e-4)
 
 
+def test_a_query_knows_the_items_that_came_with_an_update():
+    log = make_log(3000, n_items=300)[["user", "item"]]
+    model = CMFRanker().fit(log)
+    model.query(log[:1])
+    model.partial_fit(log[:3].assign(item=[1001, 1002, 1003]))
+    lists = model.recommend(log[["user"]][:1], k=400)
+    alone = [model.query(log[:1].assign(item=item))[0] for item in lists["item"]]
+    assert {1001, 1002, 1003} <= set(lists["item"])
+    np.testing.assert_allclose(alone, lists["score"], rtol=1e-4, atol=1e-4)
+
+
 def test_a_query_scores_each_event_as_it_would_alone(monkeypatch, eager_threads):
     monkeypatch.setattr("cmf_core.ranker.scorer.BATCH", 16)
     model = CMFRanker(n_threads=3).fit(with_genre_lists(make_log(2000, n_users=12, n_items=60)))
