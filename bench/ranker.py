@@ -12,6 +12,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+import scipy.linalg  # noqa: F401  (loads the BLAS that implicit uses, so that a thread limit reaches it)
 import scipy.sparse as sp
 from _logs import planted_log
 from _timing import (
