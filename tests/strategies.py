@@ -3,7 +3,10 @@
 import math
 
 import numpy as np
+import scipy.sparse as sp
 from hypothesis import strategies as st
+
+from cmf_core.base.sparse import Sparse
 
 dtypes = st.sampled_from([np.float64, np.float32])
 threads = st.integers(1, 3)
@@ -24,6 +27,10 @@ def tensors(draw, **options):
     """Like a state: not negative, and of unit length."""
     x = draw(rngs).random(draw(shapes(**options))) ** 3 + 1e-3
     return (x / np.linalg.norm(x)).astype(draw(dtypes))
+
+
+def sparse(matrix, dtype=np.float32):
+    return Sparse.of(sp.csr_array(matrix), dtype)
 
 
 def assert_close(actual, expected, scale=None):

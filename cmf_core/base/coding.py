@@ -12,7 +12,7 @@ from cmf_core._types import Array, Document, SparseArray
 from cmf_core.base.pairs import Pairs
 from cmf_core.tables.arrays import to_arrow
 from cmf_core.tables.cells import Cells
-from cmf_core.tables.numbering import Numbering
+from cmf_core.tables.numbering import Numbering, numbering_of
 from cmf_core.tables.vocabulary import Vocabulary
 
 
@@ -50,9 +50,7 @@ class Coding:
             return codes
 
     def _start_sets(self, members: Pairs) -> None:
-        sets = Numbering(pa.uint64())
-        sets.number([_set_keys(members.starts, members.seconds)])
-        self._members, self._sets = members, sets
+        self._members, self._sets = members, numbering_of(_set_keys(members.starts, members.seconds))
 
     def find(self, cells: Cells, ids: Array) -> Array:
         """The code of each distinct cell, or -1, given its labels' ids."""

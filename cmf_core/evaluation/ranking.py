@@ -20,8 +20,8 @@ from cmf_core.evaluation import metrics
 from cmf_core.evaluation.trial import Contest, Trial
 from cmf_core.ranker.model import CMFRanker
 from cmf_core.tables.arrays import combined, to_numpy
-from cmf_core.tables.numbering import Numbering
-from cmf_core.tables.text import TEXT, canonical_texts, missing_at
+from cmf_core.tables.numbering import numbering_of
+from cmf_core.tables.text import canonical_texts, missing_at
 
 REPEATING = 0.02  # the share of training events that must repeat a user's item for such items to stay in lists
 
@@ -75,8 +75,7 @@ def ranking_contest(trial: Trial, mode: Name, k: int, new_items: bool) -> Contes
 
         def predict() -> tuple[Array, Array, Array]:
             top = ranker.recommend(lists.contexts, k=k, candidates=lists.candidates, exclude=lists.exclude)
-            numbering = Numbering(TEXT)
-            numbering.number([lists.labels.texts])
+            numbering = numbering_of(lists.labels.texts)
             rows, ranks = (to_numpy(combined(top[name]), np.int64) for name in ("row", "rank"))
             return rows, numbering.number([canonical_texts(combined(top[str(mode)]))], adding=False), ranks
 

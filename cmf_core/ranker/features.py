@@ -23,6 +23,7 @@ DENSE_KINDS = ["band"] * 6 + ["log_popularity", "popularity"]
 NEIGHBOURS_FEATURE = len(DENSE_KINDS)
 HISTORY_POWER, HISTORY_SHRINK = 0.75, 0.2
 HABIT_PRIOR = 3.0
+GATHER_WORK = 16  # simple operations for one listed item's features
 
 Source = str | tuple[int, ...]  # what selects a term's rows: "history", or the modes whose labels do
 
@@ -168,7 +169,7 @@ class Features:
     def gather(self, query: Query, starts: Array, items: Array, n_threads: int | None) -> Array:
         """(features, listed items), for lists of known items, none of which is empty."""
         by_term = [(starts, selector) for selector in query.selectors]
-        return self._gather(query.left, starts, items, by_term, None, thread_count(n_threads, 16 * len(items)))
+        return self._gather(query.left, starts, items, by_term, None, thread_count(n_threads, GATHER_WORK * len(items)))
 
     def at_events(self, contexts: Contexts, items: Array, by_neighbour: Sparse) -> Array:
         """(features, events), for known items, on one thread. A run of one user's events shares that user's work."""

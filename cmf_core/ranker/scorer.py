@@ -17,7 +17,7 @@ from cmf_core.base.recommend import Ranking
 from cmf_core.base.sparse import Sparse, one_hot, take_rows
 from cmf_core.base.top_k import Block, Blocks, Candidates, top_k
 from cmf_core.ranker.covariance import RANK
-from cmf_core.ranker.features import Contexts, Features
+from cmf_core.ranker.features import GATHER_WORK, Contexts, Features
 from cmf_core.ranker.learning import CONTEXTUAL, Lesson
 from cmf_core.ranker.new_items import Guess, fit_guess
 from cmf_core.tables.arrays import to_floats
@@ -27,7 +27,6 @@ from cmf_core.tables.results import Labels
 from cmf_core.tables.text import missing_at
 
 BATCH = 16_384
-EVENT_WORK = 16
 
 
 @dataclass
@@ -147,7 +146,7 @@ class Scorer:
         contexts = self.contexts({mode: columns[mode] for mode in (user, *features.layout.contexts)}, n_rows)
         guess_numbers = None if guessed is None else np.cumsum(items < 0) - 1
         by_user = Order.by(columns[user].codes, columns[user].n_cells).arranged(np.arange(n_rows, dtype=np.int32))
-        scores, threads = np.empty(n_rows, np.float32), thread_count(n_threads, EVENT_WORK * n_rows)
+        scores, threads = np.empty(n_rows, np.float32), thread_count(n_threads, GATHER_WORK * n_rows)
         batch, by_neighbour = min(BATCH, -(-n_rows // threads)), self._by_neighbour
 
         def fill(start: int) -> None:

@@ -2,15 +2,11 @@ import numpy as np
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
-from strategies import dtypes, rngs, threads
+from strategies import dtypes, rngs, sparse, threads
 
 from cmf_core.base.additions import Addition, Places
 from cmf_core.base.sparse import Sparse
 from cmf_core.base.top_k import Block, Candidates, top_k
-
-
-def sparse(matrix, dtype=np.float32):
-    return Sparse.of(sp.csr_array(matrix), dtype)
 
 
 @given(

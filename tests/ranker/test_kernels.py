@@ -2,22 +2,16 @@
 
 import numpy as np
 import pytest
-import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from logs import make_log, with_genre_lists
-from strategies import assert_close, rngs, threads
+from strategies import assert_close, rngs, sparse, threads
 
 from cmf_core import CMFRanker, _native
-from cmf_core.base.sparse import Sparse
 
 
 def random_matrix(rng, shape, density):
     return (rng.random(shape) * (rng.random(shape) < density)).astype(np.float32)
-
-
-def sparse(matrix):
-    return Sparse.of(sp.csr_array(matrix))
 
 
 @given(rngs, st.sampled_from([1, 3, 30]), st.sampled_from([1, 9, 400]), threads)
