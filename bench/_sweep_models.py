@@ -78,10 +78,9 @@ class Factors:
         return self.items.values[self.model.recommend(users, self.counts[users])[0]]
 
     def rerank(self, labels, candidates) -> np.ndarray:
-        """In NumPy, which is quicker than implicit's `items=`."""
-        items = np.array(self.items.find(candidates))
-        scores = self.model.user_factors[self.users.find(labels)] @ self.model.item_factors[items].T
-        return self.items.values[items[np.argsort(-scores, axis=1)[:, :10]]]
+        users, items = self.users.find(labels), np.array(self.items.find(candidates))
+        best, _ = self.model.recommend(users, self.counts[users], filter_already_liked_items=False, items=items)
+        return self.items.values[best]
 
     def similar(self, labels) -> np.ndarray:
         return self.items.values[self.model.similar_items(self.items.find(labels), 11)[0]]
@@ -219,8 +218,11 @@ def catalogue_cases() -> Iterator[Case]:
     table, liked = catalogue_frame(1_000_000)
     contexts, items = table[:100], table.drop_duplicates("item")
     model, trees, short = CMFClassifier().fit(table, liked), Trees(table, liked), items["item"][:200].tolist()
-    for title, n_rows, candidates in [("100 x 200 of 100,000 items", 100, short), ("1 x 100,000 items", 1, None)]:
-        codes = trees.encode(items[: candidates and len(candidates)])[:, 1:3]
+    catalogue = trees.encode(items)[:, 1:3]
+    for title, n_rows, candidates, codes in [
+        ("100 x 200 of 100,000 items", 100, short, catalogue[:200]),
+        ("1 x 100,000 items", 1, None, catalogue),
+    ]:
         yield Case(
             f"classifier recommend, {title}",
             partial(model.recommend, contexts[:n_rows], "item", candidates=candidates),
