@@ -42,6 +42,17 @@ def check_float_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     return checked
 
 
+def without_gaps(values: Any, name: str) -> Any:
+    """Refuse the missing values that NumPy would fill in: a mask's, and those of an Arrow dictionary."""
+    if type(values).__module__.startswith("pyarrow") and hasattr(values, "is_null"):
+        missing = values.null_count or (hasattr(values.type, "index_type") and None in values.unique().to_pylist())
+    else:
+        missing = np.ma.is_masked(values)
+    if missing:
+        raise ValueError(f"{name} has missing values; fill them, or leave their rows out")
+    return values
+
+
 def as_numbers(values: ArrayLike, name: str) -> Array:
     """An array of real numbers, in the type that they came in."""
     try:
@@ -69,7 +80,7 @@ def check_finite(array: Array, name: str) -> None:
 
 def check_weights(weights: ArrayLike, n_events: int, name: str) -> Array:
     """One finite number for each event, taken by position."""
-    array = as_numbers(weights, name)
+    array = as_numbers(without_gaps(weights, name), name)
     if array.shape != (n_events,):
         raise ValueError(f"{name} must have shape ({n_events},), one for each event, not {array.shape}")
     check_finite(array, name)

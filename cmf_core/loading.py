@@ -7,6 +7,7 @@ from typing import Any
 
 from cmf_core._types import Document
 from cmf_core.base.files import ModelFileError, read_document
+from cmf_core.base.migrations import command_notes
 
 _PUBLIC = {kind: f"cmf_core:{kind}" for kind in ("CMF", "CMFClassifier", "CMFRegressor", "CMFRanker")}
 _PLAIN = {
@@ -25,17 +26,11 @@ def load_plain(path: str | os.PathLike[str]) -> Any:
     return _load(path, _PUBLIC | _PLAIN)
 
 
-def command_notes(metadata: Mapping[str, Any]) -> dict[str, Any]:
-    """How `cmf-core fit` read its file. In a model from Python, the key may hold something of the user's own."""
-    notes = metadata.get("command_line")
-    return notes if isinstance(notes, dict) else {}
-
-
 def _pass_on_separators(document: Document) -> None:
     """A column that `cmf-core fit --multi` split is split in Python too."""
     encoder, marks = document["fitted"]["encoder"], command_notes(document["metadata"]).get("multi", {})
     listed = [mode["column"] for mode in encoder["modes"] if mode["labels"]["had_lists"]]
-    encoder["separators"] = encoder.get("separators", {}) | {name: marks[name] for name in listed if name in marks}
+    encoder["separators"] = encoder["separators"] | {name: marks[name] for name in listed if name in marks}
 
 
 def _load(path: str | os.PathLike[str], classes: Mapping[str, str]) -> Any:

@@ -5,17 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from cmf_core import _native
 from cmf_core._documents import read_array
 from cmf_core._growing import extended
 from cmf_core._types import Array, Document
 from cmf_core.base.coding import Coding
 from cmf_core.tables.cells import Cells
+from cmf_core.tables.dependence import determines
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.table import list_names
-
-# An attribute departs from a label's first value at most this often, relative to a column that ignores the label.
-DEPARTURE_SHARE = 0.1
 
 # By (described mode, attribute's mode): the attribute's latest code for each code of the described mode, or -1.
 Attributes = dict[tuple[int, int], Array]
@@ -38,24 +35,15 @@ def named_attributes(encoder: Encoder, attributes: Any) -> list[tuple[int, int]]
     return pairs
 
 
-def impurity(counts: Array) -> float:
-    """The chance that two events have different labels."""
-    return float(1 - ((counts / counts.sum()) ** 2).sum())
-
-
 def find_attributes(codes: Array, counts: Sequence[Array], modes: Sequence[int]) -> list[tuple[int, int]]:
     """For each of `modes`, the other modes in which nearly every one of its labels has one value."""
-    n_events, found = len(codes[0]), []
-    impurities = [impurity(count) for count in counts]
-    for mode in modes:
-        n_repeats = n_events - len(counts[mode])
-        for other, variety in enumerate(impurities):
-            if other == mode or len(counts[other]) > len(counts[mode]) or n_repeats * variety < 1:
-                continue
-            most, earliest = int(DEPARTURE_SHARE * n_repeats * variety), np.full(len(counts[mode]), -1, np.int32)
-            if _native.codes.count_departures(codes[mode], codes[other], earliest, most) <= most:
-                found.append((mode, other))
-    return found
+    return [
+        (mode, other)
+        for mode in modes
+        for other, theirs in enumerate(counts)
+        if other != mode and len(theirs) <= len(counts[mode])
+        if determines(codes[mode], codes[other], counts[mode], theirs)
+    ]
 
 
 def with_latest(attributes: Attributes, codes: Array | Mapping[int, Array], sizes: Sequence[int]) -> Attributes:

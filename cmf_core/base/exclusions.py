@@ -7,11 +7,15 @@ import scipy.sparse as sp
 
 from cmf_core._threads import map_in_threads, thread_count
 from cmf_core._types import Name, SparseArray, TableLike
+from cmf_core._warnings import warn
 from cmf_core.base.sparse import Sparse
+from cmf_core.tables.arrays import is_valid
 from cmf_core.tables.cells import Cells, read_cells
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.numbering import Numbering, numbering_of, renumber
+from cmf_core.tables.spelling import respelled
 from cmf_core.tables.table import Table, as_table, list_names, naming
+from cmf_core.tables.vocabulary import Vocabulary
 
 
 def exclusions(
@@ -24,7 +28,7 @@ def exclusions(
     n_threads: int | None,
 ) -> tuple[Sparse, SparseArray] | None:
     """Each context's group, and each group's excluded candidates. Labels match by text, known to the model or not."""
-    events = as_table(exclude, "exclude")
+    events = as_table(exclude, "exclude").with_index(encoder.columns)
     if events.n_rows == 0:
         return None
     if not events.named:
@@ -36,14 +40,26 @@ def exclusions(
     keys = key_columns(events, exclude_on, contexts, mode)
     threads = thread_count(n_threads, events.n_rows)
     labels, *columns = map_in_threads(lambda name: _cells(events, name, name == mode), [mode, *keys], threads)
+    labels = _spelled_as(candidates, labels, encoder, mode)
     places = candidates.number([labels.texts], adding=False)
     if (places < 0).all():
         encoder.find(encoder.position(mode, "mode"), labels)  # warns if the model knows none of them either
 
     of_context, of_event, n_groups = np.zeros(contexts.n_rows, np.int32), np.zeros(events.n_rows, np.int32), 1
+    owner = max(keys, key=lambda key: len(_vocabulary(encoder, key)), default=None)
     for position, (key, theirs) in enumerate(zip(keys, columns, strict=True)):
         ours = single_labels(contexts, key)
-        matched = numbering_of(ours.texts).number([theirs.texts], adding=False).take(theirs.codes)
+        if contexts.source.untyped:
+            ours = respelled(ours, _vocabulary(encoder, key).find)
+        asked = numbering_of(ours.texts)
+        theirs = _spelled_as(asked, theirs, encoder, key)
+        numbers = asked.number([theirs.texts], adding=False)
+        known = _vocabulary(encoder, key)
+        if (numbers < 0).all() and len(known) and (known.find(theirs.texts) < 0).all():
+            warn(f"no {key!r} in exclude is among the contexts or known to the model, so nothing is excluded")
+        if key == owner:
+            numbers = np.where(is_valid(theirs.texts), numbers, -1)  # events with no owner are not one person's
+        matched = numbers.take(theirs.codes)
         if position == 0:
             of_context, of_event, n_groups = ours.codes, matched, len(ours.texts)
             continue
@@ -59,6 +75,21 @@ def exclusions(
     kept = (of_event >= 0) & (numbers >= 0)
     banned = sp.csr_array((np.ones(kept.sum(), bool), (of_event[kept], numbers[kept])), (n_groups, len(candidates)))
     return Sparse.picking(of_context), banned
+
+
+def _vocabulary(encoder: Encoder, name: Name) -> Vocabulary:
+    return (
+        encoder.vocabularies[encoder.position(name, "exclude")] if encoder.roles.get(name) == "label" else Vocabulary()
+    )
+
+
+def _spelled_as(wanted: Numbering, cells: Cells, encoder: Encoder, name: Name) -> Cells:
+    """7.0 excludes 7, unless the model knows both."""
+    known = _vocabulary(encoder, name)
+    if (strange := known.find(cells.texts) < 0).any():
+        cells = respelled(cells, known.find)
+        strange = known.find(cells.texts) < 0
+    return respelled(cells, lambda texts: wanted.number([texts], adding=False), strange) if strange.any() else cells
 
 
 def key_columns(events: Table, exclude_on: Any, contexts: Table, mode: Name) -> list[Name]:

@@ -12,8 +12,9 @@ import numpy as np
 
 from cmf_core._atomic import replacing
 from cmf_core._types import Array, Document
+from cmf_core.base.migrations import from_format_1
 
-FORMAT, VERSION = "cmf-core", 1
+FORMAT, VERSION = "cmf-core", 2
 MANIFEST, CHECKSUM = "model.json", "sha256"
 _PIECE = 1 << 24
 
@@ -57,7 +58,7 @@ def read_document(file: IO[bytes]) -> Document:
         document = json.loads(manifest)
         if document.pop("format", None) != FORMAT:
             raise ModelFileError("it is not a cmf-core model")
-        if (version := document.pop("version")) != VERSION:
+        if (version := document.pop("version")) not in range(1, VERSION + 1):
             raise ModelFileError(
                 f"it has format version {version}, and this cmf-core reads up to {VERSION}; upgrade it"
             )
@@ -65,7 +66,10 @@ def read_document(file: IO[bytes]) -> Document:
         arrays = {number: _read_array(archive, f"{number}.npy", digest) for number in range(len(members) - 2)}
         if archive.read(CHECKSUM) != digest.hexdigest().encode():
             raise ModelFileError("its checksum does not match, so it has been altered")
-    return dict(_from_json(document, arrays))
+    document = dict(_from_json(document, arrays))
+    if version == 1:
+        from_format_1(document)
+    return dict(document)
 
 
 def _read_array(archive: zipfile.ZipFile, name: str, digest: Any) -> Array:

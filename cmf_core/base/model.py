@@ -123,6 +123,11 @@ class Model(ABC, Generic[F]):
         return dict(self._fitted.encoder.roles)
 
     @property
+    def notations_(self) -> dict[Name, str]:
+        """The decimal mark, date format or unit of time that a training column was found to be written in."""
+        return {mode.column: mode.notation for mode in self._fitted.encoder.modes if mode.notation is not None}
+
+    @property
     def bins_(self) -> dict[Name, Array]:
         """For each column of numbers or times, the edges between its bins or periods. A time is in seconds."""
         return {mode.column: mode.edges.copy() for mode in self._fitted.encoder.modes if mode.edges is not None}

@@ -14,9 +14,10 @@ from cmf_core._progress import progress_bar
 from cmf_core._types import Array, ArrowArray, Name, TableLike
 from cmf_core.base.exclusions import exclusions, single_labels
 from cmf_core.base.top_k import Blocks, Candidates, top_k
-from cmf_core.tables.cells import Cells
+from cmf_core.tables.cells import Cells, is_list, read_cells
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.numbering import Numbering, numbering_of
+from cmf_core.tables.patterns import matches
 from cmf_core.tables.results import Labels, make_frame
 from cmf_core.tables.table import Table, as_table, list_names
 from cmf_core.tables.text import missing_at, restore_type
@@ -112,15 +113,34 @@ def lists_as_frame(scores: Array, best: Array, name: Name, labels: Labels, libra
 
 
 def _match_contexts(encoder: Encoder, contexts: TableLike, ranked: int, default: Name | None) -> Table:
-    table = as_table(contexts, "contexts")
-    others = [name for name in encoder.columns if name != encoder.modes[ranked].column]
+    table, name = as_table(contexts, "contexts").with_index(encoder.columns), encoder.modes[ranked].column
+    others = [other for other in encoder.columns if other != name]
+    bare = not table.named and len(table.columns) == 1
     if not table.named and len(table.columns) == len(others):
         table = table.renamed(others)
     elif not table.named and len(table.columns) == 1 and others:
         if default is None:
             default = _likeliest_column(encoder, single_labels(table, table.names[0]), others)
         table = table.renamed([default])
+    if table.n_rows and _holds_a_cart(encoder, table, ranked, bare):
+        raise ValueError(
+            f"contexts holds labels of {name!r}, the ranked column, and lists do not depend on those; to rank what "
+            "goes with them, give them to a CMFRanker as history, under a user's label"
+        )
     return encoder.match(table, "contexts", whole=False, strict=True)
+
+
+def _holds_a_cart(encoder: Encoder, table: Table, ranked: int, bare: bool) -> bool:
+    """Whether contexts are nothing but ranked labels, or lists of them. Whole events may hold one, to no effect."""
+    name, vocabulary = encoder.modes[ranked].column, encoder.vocabularies[ranked]
+    if name in table.columns:
+        return len(table.columns) == 1 or (is_list(table.column(name).type) and not vocabulary.had_lists)
+    if not bare or encoder.roles.get(table.names[0]) != "label":
+        return False
+    texts, own = read_cells(table.column(table.names[0])).texts, encoder.position(table.names[0], "contexts")
+    numerals = matches(texts, r"\d+").all()  # a new user's number may well be an item's too
+    strangers = (encoder.vocabularies[own].find(texts) < 0).all()
+    return bool(strangers and not numerals and (vocabulary.find(texts) >= 0).all())
 
 
 def _likeliest_column(encoder: Encoder, cells: Cells, names: list[Name]) -> Name:
@@ -162,7 +182,7 @@ def _shortlist(
 
 def match_labels(encoder: Encoder, labels: TableLike, mode: int, argument: str) -> Table:
     """A list of one mode's labels, or a table of them and their attributes."""
-    name, table = encoder.modes[mode].column, as_table(labels, argument)
+    name, table = encoder.modes[mode].column, as_table(labels, argument).with_index(encoder.columns)
     if not table.named and len(table.columns) <= 1:
         table = table.renamed([name]) if table.columns else Table({name: []}, 0)
     table = encoder.match(table, argument, whole=False, strict=True)

@@ -9,7 +9,6 @@ from cmf_core.cli.options import check_output
 from cmf_core.cli.training import Training
 from cmf_core.files.source import read_whole
 from cmf_core.files.writing import output_format, write_tables
-from cmf_core.tables.table import list_names
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -32,22 +31,16 @@ def run(arguments: argparse.Namespace) -> None:
 
     training = Training(arguments, by=[arguments.by] if arguments.by else [])
     rows = read_whole(arguments.files, training.options)
-    events, kind = training.features(rows), None
-    if arguments.split == "time" and arguments.by is None and list(training.roles.values()).count("time") != 1:
-        raise UsageError(f"--split time needs --by, one of the columns {list_names(events.column_names)}")
-    if arguments.target is not None:
-        kind, target = training.target(rows)
-        events = events.append_column(arguments.target, target)
     table = cmf_core.evaluate(
-        events,
+        training.events(rows),
         target=arguments.target,
         mode=arguments.mode,
         split=arguments.split,
         by=arguments.by,
         k=arguments.k,
-        roles={name: role for name, role in training.given_roles.items() if name in training.roles},
+        roles=training.roles,
         sample_weight=training.weights(rows),
-        model=kind,
+        model=arguments.model,
         plot=arguments.plot,
         random_state=arguments.seed,
         n_threads=arguments.threads,

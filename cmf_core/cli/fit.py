@@ -2,16 +2,20 @@
 
 import argparse
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import cmf_core
 from cmf_core._progress import progress_bar
+from cmf_core.cli.choices import summary
 from cmf_core.cli.messages import UsageError, note
 from cmf_core.cli.options import check_output
 from cmf_core.cli.training import Training
 from cmf_core.cli.values import name_list
 from cmf_core.files.opening import expand
 from cmf_core.files.source import read_batches, read_whole
+from cmf_core.tables.outcomes import read_outcome
+from cmf_core.tables.table import Table
 
 _CMF_OPTIONS = ("dims", "nnz", "centring")
 
@@ -32,8 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
     )
     model.metadata = {"command_line": training.notes()}
     model.save(arguments.output)
-    columns = ", ".join(name if role == "label" else f"{name} ({role})" for name, role in training.roles.items())
-    note(f"{arguments.output}: {model.kind} of {model.n_events_:,} events, from {columns}")
+    note(f"{arguments.output}: {summary(model)}")
 
 
 def _check_task(arguments: argparse.Namespace) -> None:
@@ -57,9 +60,12 @@ def _fit_stream(arguments: argparse.Namespace, training: Training) -> Any:
     batches = read_batches(arguments.files, training.options)
     with closing(batches), progress_bar(None, None, "fitting", "events") as advance:
         for rows in batches:
-            events, weights = training.features(rows), training.weights(rows)
+            events, weights = training.events(rows), training.weights(rows)
             if weights is None or weights.any():
-                model = model or _new_cmf(arguments, training.roles)
+                if model is None:
+                    model = _new_cmf(arguments, training.roles, events)
+                else:  # labels stay as they are written, whatever the earlier batches held
+                    events = replace(events, source=replace(events.source, untyped=False))
                 model.partial_fit(events, sample_weight=weights)
             advance(len(rows))
     if model is None:
@@ -67,13 +73,7 @@ def _fit_stream(arguments: argparse.Namespace, training: Training) -> Any:
     return model.set_params(progress=None, n_threads=None)
 
 
-def _new_cmf(arguments: argparse.Namespace, roles: dict[Any, str]) -> Any:
-    for name, role in roles.items():
-        if role != "label":
-            raise UsageError(
-                f"column {name!r} holds {role}s, for which --model cmf has no bins; "
-                f"give --role {name}=label or --role {name}=ignore, or leave it out of --columns"
-            )
+def _new_cmf(arguments: argparse.Namespace, roles: dict[Any, str], events: Table) -> Any:
     settings = {name: getattr(arguments, name) for name in _CMF_OPTIONS if getattr(arguments, name) is not None}
     if "dims" in settings:
         dims, nnz = dict(settings["dims"]), arguments.nnz or cmf_core.CMF().nnz
@@ -82,18 +82,18 @@ def _new_cmf(arguments: argparse.Namespace, roles: dict[Any, str]) -> Any:
         if list(dims) == [""]:
             settings["dims"] = dims[""]
         else:
-            settings["dims"] = (dict.fromkeys(roles, dims.pop("")) if "" in dims else {}) | dims
+            settings["dims"] = (dict.fromkeys(events.names, dims.pop("")) if "" in dims else {}) | dims
     return cmf_core.CMF(
-        **settings, roles=roles, random_state=arguments.seed, n_threads=arguments.threads, progress=False
+        **settings, roles=roles or None, random_state=arguments.seed, n_threads=arguments.threads, progress=False
     )
 
 
 def _fit_whole(arguments: argparse.Namespace, training: Training, attributes: dict[str, list[str]]) -> Any:
     rows = read_whole(arguments.files, training.options)
-    events, weights = training.features(rows), training.weights(rows)
+    events, weights = training.events(rows), training.weights(rows)
     settings = {
         "attributes": attributes or "auto",
-        "roles": training.roles,
+        "roles": training.roles or None,
         "random_state": arguments.seed,
         "n_threads": arguments.threads,
     }
@@ -105,7 +105,7 @@ def _fit_whole(arguments: argparse.Namespace, training: Training, attributes: di
         from cmf_core.estimators.classifier import Classifier
         from cmf_core.estimators.regressor import Regressor
 
-        kind, target = training.target(rows)
+        kind, target = read_outcome(events, arguments.target, arguments.model)
         estimator = Classifier if kind == "classifier" else Regressor
-        model = estimator(**settings).fit(events, target, sample_weight=weights)
+        model = estimator(**settings).fit(events.select(events.names[:-1]), target, sample_weight=weights)
     return model.set_params(n_threads=None)  # the file may be used on another machine

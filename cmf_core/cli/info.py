@@ -46,8 +46,10 @@ def _describe_blas(library: dict[str, Any]) -> str:
 
 
 def _model_facts(path: str) -> dict[str, Any]:
+    from cmf_core.base.migrations import command_notes
+    from cmf_core.cli.choices import column_facts, task_facts
     from cmf_core.cli.saved import class_texts
-    from cmf_core.loading import command_notes, load_plain
+    from cmf_core.loading import load_plain
 
     model = load_plain(path)
     notes = command_notes(model.metadata)
@@ -56,13 +58,12 @@ def _model_facts(path: str) -> dict[str, Any]:
         facts["target"] = notes["target"]
     if hasattr(model, "classes_"):
         facts["classes"] = class_texts(model)
-    if hasattr(model, "mode_"):
-        facts["ranks"] = model.mode_
+    facts |= task_facts(model)
     labels = model.labels_
     counts = dict(zip(labels.names, map(len, labels), strict=True))
-    facts["columns"] = {}
+    facts["columns"] = column_facts(model)
     for name, role in model.roles_.items():
-        column = facts["columns"][str(name)] = {"role": role}
+        column = facts["columns"][str(name)]
         if name in counts:
             column["labels" if role == "label" else "bins"] = counts[name]
         if name in notes.get("multi", {}):

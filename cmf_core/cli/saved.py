@@ -5,33 +5,29 @@ import re
 import warnings
 from collections.abc import Generator, Iterable
 from contextlib import closing
-from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cmf_core._progress import progress_bar
-from cmf_core._types import Array, ArrowArray, Name, TableLike
-from cmf_core.cli.columns import Converter
+from cmf_core._types import Name
+from cmf_core.base.migrations import command_notes
+from cmf_core.cli.columns import table_of
 from cmf_core.cli.messages import UsageError
 from cmf_core.cli.options import read_options
-from cmf_core.files.cells import without
 from cmf_core.files.errors import warn
-from cmf_core.files.matching import matches, sample_of
 from cmf_core.files.names import respell
 from cmf_core.files.rows import Rows
 from cmf_core.files.source import read_batches
-from cmf_core.files.times import are_dates
-from cmf_core.loading import command_notes, load_plain
-from cmf_core.tables.arrays import to_arrow
+from cmf_core.loading import load_plain
 from cmf_core.tables.encoder import UnknownLabelsWarning
 from cmf_core.tables.numbering import is_text
-from cmf_core.tables.table import as_table, list_names
+from cmf_core.tables.outcomes import positive_class
+from cmf_core.tables.patterns import SAMPLED_CELLS
+from cmf_core.tables.source import Column
+from cmf_core.tables.table import Table, list_names
 from cmf_core.tables.text import canonical_texts
-
-_SEPARATOR = "[|,;]"
 
 
 class SavedModel:
@@ -43,13 +39,9 @@ class SavedModel:
         self.roles = {str(name): role for name, role in self.model.roles_.items() if role != "ignore"}
         self.unused: list[str] = [*notes.get("unused", ()), *(name for name in self.names if name not in self.roles)]
         self.options = read_options(arguments)._replace(expected=(*self.roles, *self.unused, *ignored))
-        separators = notes.get("multi", {}) | {self.column(name, "--multi"): mark for name, mark in arguments.multi}
-        self._na = (*notes.get("na", ()), *self.options.na)
-        # Small numbers can stand for a spreadsheet's days only if the model was fitted on dates.
-        counted = {str(name): "seconds" for name, edges in self.model.bins_.items() if not are_dates(edges)}
-        habits, time_units = notes.get("habits", {}), counted | notes.get("time_units", {})
-        self._converter = Converter(self.options._replace(na=self._na), separators, habits, time_units)
-        self._split_checked: set[str] = set()
+        self._separators = notes.get("multi", {}) | {self.column(name, "--multi"): x for name, x in arguments.multi}
+        self._reading = self.options._replace(na=(*notes.get("na", ()), *self.options.na))
+        self._unchecked = {name for name, role in self.roles.items() if role == "label"}
 
     @property
     def is_classifier(self) -> bool:
@@ -63,9 +55,13 @@ class SavedModel:
         return spelled
 
     def class_position(self, text: str | None) -> int | None:
-        """Where --target-class stands among the classes."""
+        """Where --target-class stands among the classes. Without it, two classes must plainly be yes and no."""
         if text is None:
-            return None
+            if not self.is_classifier or len(classes := class_texts(self.model)) > 2:
+                return None
+            if (position := positive_class(classes)) is None:
+                raise UsageError(f"say which class to score with --target-class, one of {list_names(classes)}")
+            return position
         if not self.is_classifier:
             raise UsageError(f"--target-class is for a classifier, and this model is a {self.model.kind}")
         classes = class_texts(self.model)
@@ -83,48 +79,27 @@ class SavedModel:
                 # Swapped columns show in the first batch. A short last one may well hold only new labels.
                 warnings.simplefilter("ignore", UnknownLabelsWarning)
 
-    def table(self, rows: Rows, names: Iterable[str]) -> TableLike:
-        """Some columns as the model was fitted on them."""
-        columns = {}
-        for name in names:
-            column = without(rows.table[name], self._na)
-            column = self._converter.column(rows.with_table(pa.table({name: column})), name, self.roles[name])
-            if self.roles[name] == "label" and is_text(column.type) and not rows.typed:
-                self._warn_of_unsplit(column, name)
-                column = _as_trained(column, self._labels[name])
-            columns[name] = column
-        return as_table(pa.table(columns)).renamed([self.names.get(name, name) for name in columns])
+    def table(self, rows: Rows, names: Iterable[str]) -> Table:
+        """Some columns, under the model's names."""
+        table = table_of(rows, names, self._reading, self._separators)
+        for name in self._unchecked.intersection(table.names):
+            self._unchecked.remove(name)
+            self._warn_of_unsplit(table.sourced(name))
+        return table.renamed([self.names.get(str(name), name) for name in table.names])
 
-    @cached_property
-    def _labels(self) -> dict[str, Array]:
-        return dict(zip(map(str, self.model.modes_), self.model.labels_, strict=True))
-
-    def _warn_of_unsplit(self, column: ArrowArray, name: str) -> None:
+    def _warn_of_unsplit(self, column: Column) -> None:
         """Point out a cell that is no label, but a list of labels. A model from Python knows no separators."""
-        if name in self._split_checked:
-            return
-        self._split_checked.add(name)
-        sample = sample_of(column)
-        cells = sample.filter(to_arrow(matches(sample, f".*{_SEPARATOR}.*"))).to_pylist()
-        known = set(map(str, self._labels[name])) if cells else set()
-        for cell in cells:
-            first, mark, *_ = re.split(f" *({_SEPARATOR}) *", cell)
-            if cell not in known and first in known:
-                warn(
-                    f"{cell!r} is no label of the model, but {first!r} is; to split cells, give --multi '{name}={mark}'"
-                )
+        texts = pc.unique(column.sample(SAMPLED_CELLS)).to_pylist() if is_text(column.kind) else []
+        lists = {text: parts for text in texts if len(parts := re.split(" *([|,;]) *", text)) > 1}
+        known = (
+            set(map(str, self.model.labels_[self.model.modes_.index(self.names[str(column.name)])])) if lists else ()
+        )
+        for text, (first, mark, *_) in lists.items():
+            if text not in known and first in known:
+                remedy = f"to split cells, give --multi '{column.name}={mark}'"
+                warn(f"{text!r} is no label of the model, but {first!r} is; {remedy}")
                 return
 
 
 def class_texts(model: Any) -> list[str]:
     return [str(text) for text in canonical_texts(pa.array(model.classes_.tolist())).to_pylist()]
-
-
-def _as_trained(texts: ArrowArray, labels: Array) -> ArrowArray:
-    """Where a model was fitted on numbers or booleans, the 4.0 and True of a text file are its 4 and true."""
-    example = next((label for label in labels if label is not None), None)
-    if isinstance(example, bool | np.bool_):
-        return pc.ascii_lower(texts)
-    if isinstance(example, int | float | np.number) and not pc.all(pc.ascii_is_decimal(texts)).as_py():
-        return pc.replace_substring_regex(texts, r"^(-?\d+)(?:(\.\d*[1-9])|\.)0*$", r"\1\2")
-    return texts

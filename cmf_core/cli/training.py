@@ -1,125 +1,81 @@
-"""What `fit` and `evaluate` make of a log: the columns to learn from, their roles, the target and the weights."""
+"""What `fit` and `evaluate` take from a log: the columns to learn from, and the weights."""
 
 import argparse
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import numpy as np
 
-from cmf_core._types import Array, ArrowArray
-from cmf_core.cli.columns import Converter, require_columns, warn_of_respellings
+from cmf_core._types import Array
+from cmf_core.cli.columns import require_columns, table_of, warn_of_respellings
 from cmf_core.cli.messages import UsageError
 from cmf_core.cli.options import read_options
-from cmf_core.files.cells import holds_text
 from cmf_core.files.errors import FileError
-from cmf_core.files.numbers import look_numeric
 from cmf_core.files.rows import Rows
-from cmf_core.tables.arrays import combined, is_valid, to_arrow
-from cmf_core.tables.text import TEXT, is_number, restore_type
+from cmf_core.tables.numbers import read_numbers
+from cmf_core.tables.table import Table
 
 
 class Training:
-    """The first batch settles the columns and their roles for all later ones."""
+    """The first batch settles the columns for all later ones."""
 
     def __init__(self, arguments: argparse.Namespace, **named_by: list[str]) -> None:
-        """`named_by` holds the columns that a command's own options name."""
-        self._arguments = arguments
-        self.given_roles: dict[str, str] = dict(arguments.role)
-        self.roles: dict[str, str] = {}
+        """`named_by` holds the columns that a command's own options name, and that it needs."""
+        self._arguments, self._separators = arguments, dict(arguments.multi)
+        self.roles: dict[Any, str] = {name: role for name, role in arguments.role if role != "ignore"}
+        self._features: list[str] = []
         self._unused: list[str] = []
+        self._needed = [*filter(None, [arguments.mode]), *(name for names in named_by.values() for name in names)]
         self._named_by = {
             **{option: [name] for option in ("target", "mode", "weight") if (name := getattr(arguments, option))},
             "columns": list(arguments.columns or ()),
-            "role": list(self.given_roles),
-            "multi": list(dict(arguments.multi)),
+            "role": list(dict(arguments.role)),
+            "multi": list(self._separators),
             **named_by,
         }
         expected = tuple(name for names in self._named_by.values() for name in names)
         self.options = read_options(arguments)._replace(
             expected=expected, only_expected=bool(arguments.columns), encoded=True
         )
-        self.converter = Converter(self.options, dict(arguments.multi))
         if arguments.weight is not None and arguments.weight in (arguments.target, arguments.mode):
             raise UsageError(f"{arguments.weight!r} cannot be both the --weight and what is predicted")
-        if self.given_roles.get(arguments.mode, "label") != "label":
+        if dict(arguments.role).get(arguments.mode, "label") != "label":
             raise UsageError(f"--mode ranks labels, so {arguments.mode!r} cannot have another --role")
 
-    def features(self, rows: Rows) -> pa.Table:
-        if self.roles:
-            return self.converter.convert(rows, self.roles)
-        columns = {}
-        for name in self._choose_columns(rows):
-            if role := "label" if name == self._arguments.mode else self.given_roles.get(name):
-                self.roles[name], columns[name] = role, self.converter.column(rows, name, role)
-            else:
-                self.roles[name], columns[name] = self.converter.suggest(rows, name)
-            if self.roles[name] == "label" and name not in self.given_roles:
-                warn_of_respellings(rows, name, "labels", f"mend the file, or give --role {name}=label")
-        return pa.table(columns)
+    def events(self, rows: Rows) -> Table:
+        """The columns to learn from, and then any target."""
+        first, target = not self._features, self._arguments.target
+        if first:
+            self._choose_columns(rows)
+        table = table_of(rows, [*self._features, *filter(None, [target])], self.options, self._separators)
+        for name in [name for name in table.names if name not in self.roles] if first else ():
+            kind, remedy = ("classes", "") if name == target else ("labels", f", or give --role {name}=label")
+            warn_of_respellings(table.sourced(name), kind, f"mend the file{remedy}")
+        return table
 
     def weights(self, rows: Rows) -> Array | None:
-        name = self._arguments.weight
-        if name is None:
+        if (name := self._arguments.weight) is None:
             return None
-        weights = self.converter.finite_numbers(rows, name, "it is the --weight")
-        if weights.min() < 0:
-            raise rows.cell_error(name, int((weights < 0).argmax()), "but a --weight must not be negative")
+        column = table_of(rows, [name], self.options, {}).sourced(name)
+        weights = read_numbers(column, remedy="it is the --weight").values
+        if not (sound := np.isfinite(weights) & (weights >= 0)).all():
+            raise column.error(int(sound.argmin()), "but a --weight must be a finite number, and not negative")
         return weights
-
-    def target(self, rows: Rows) -> tuple[str, ArrowArray]:
-        """Which estimator the target calls for, and its values. Numbers of more than two values get the regressor."""
-        name, kind = self._arguments.target, self._arguments.model
-        column = combined(rows.table[name])
-        if column.null_count:
-            raise rows.cell_error(name, int(is_valid(column).argmin()), "but is the --target; fill or delete the row")
-        column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-        untyped, n_values = not rows.typed and holds_text(column.type), len(pc.unique(column))
-        if kind is None:
-            numeric = is_number(column.type) or (untyped and look_numeric(column, self.options.decimal))
-            kind = "regressor" if numeric and n_values > 2 else "classifier"
-        if kind == "regressor":
-            remedy = "mend the row or, if the --target holds classes, give --model classifier"
-            return kind, to_arrow(self.converter.finite_numbers(rows, name, remedy))
-        if n_values == 1:
-            raise FileError(f"{rows.file}: the --target has one class, {column[0].as_py()!r}, and needs two or more")
-        warn_of_respellings(rows, name, "classes", "mend the file")
-        if untyped:
-            column = _typed_classes(column, n_values)
-        return kind, column
 
     def notes(self) -> dict[str, Any]:
         """What the scoring commands need in order to read files as this one was read."""
-        return {
-            "target": self._arguments.target,
-            "unused": self._unused,
-            "na": list(self.options.na),
-            "multi": self.converter.separators,
-            "habits": self.converter.habits,
-            "time_units": self.converter.time_units,
-        }
+        target = self._arguments.target
+        return {"target": target, "unused": self._unused, "na": list(self.options.na), "multi": self._separators}
 
-    def _choose_columns(self, rows: Rows) -> list[str]:
-        arguments = self._arguments
+    def _choose_columns(self, rows: Rows) -> None:
+        arguments, present = self._arguments, rows.table.column_names
         for option, names in self._named_by.items():
             require_columns(rows, names, f"--{option} names")
         if len(rows) == 0:
             raise FileError(f"{rows.file} has no rows: there are no events to learn from")
-        present = rows.table.column_names
-        needed = [arguments.mode, *self._named_by.get("by", ())]
-        chosen = [
-            name
-            for name in dict.fromkeys([*(arguments.columns or present), *filter(None, needed)])
-            if name not in (arguments.target, arguments.weight) and self.given_roles.get(name) != "ignore"
-        ]
-        if not chosen:
+        left_out = arguments.target, arguments.weight, *(name for name, role in arguments.role if role == "ignore")
+        wanted = dict.fromkeys([*(arguments.columns or present), *self._needed])
+        self._features = [name for name in wanted if name not in left_out]
+        if not self._features:
             raise UsageError(f"no column of {rows.file} is left to learn from")
-        self._unused = [name for name in present if name not in chosen]
-        return chosen
-
-
-def _typed_classes(texts: ArrowArray, n_classes: int) -> ArrowArray:
-    """Booleans and integers as Python would have them, which also puts the classes 2 and 10 in that order."""
-    if n_classes == 2 and {text.lower() for text in pc.unique(texts).to_pylist()} == {"true", "false"}:
-        return pc.equal(pc.ascii_lower(texts), "true")
-    numbers = restore_type(texts.cast(TEXT), "int64")
-    return numbers if pa.types.is_integer(numbers.type) else texts
+        self._unused = [name for name in present if name not in self._features]
+        self.roles = {name: role for name, role in self.roles.items() if name in self._features}

@@ -14,7 +14,7 @@ from cmf_core.base.model import ByMode, Model, check_sample_weight, in_chunks, r
 from cmf_core.cmf.fitted import FittedCMF
 from cmf_core.cmf.settings import check_settings
 from cmf_core.tables.encoder import Encoder, stack_codes
-from cmf_core.tables.roles import assign_roles
+from cmf_core.tables.roles import assign_roles, given_roles
 from cmf_core.tables.table import as_table, list_names
 from cmf_core.tensor import covariance_filters
 from cmf_core.tensor._events import read_events
@@ -62,15 +62,13 @@ class CMF(Model[FittedCMF]):
 
     def fit(self, events: TableLike, *, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from these events alone. The filters are built at the first query."""
-        table = as_table(events)
+        table = as_table(events).with_index(given_roles(self.roles))
         weights = check_sample_weight(sample_weight, table)
-        roles = assign_roles(table, self.roles, times_in_text=False)
+        roles = assign_roles(table, self.roles, by_type=True)
         for name, role in roles.items():
-            if role in ("number", "time"):
-                raise ValueError(
-                    f"column {name!r} holds {'fractional numbers' if role == 'number' else 'times'}, and CMF has no "
-                    f"bins; give it the role 'label' or 'ignore', as in roles={{{name!r}: 'label'}}"
-                )
+            if role not in ("label", "ignore"):
+                column, held = table.sourced(name), "times" if role.startswith("time") else "fractional numbers"
+                raise column.error(None, f"holds {held}, and CMF has no bins; give {column.roles('label', 'ignore')}")
         encoder = Encoder.plan(table, roles)
         parameters = self.dims, self.nnz, self.centring, self.filtered, self.dtype, self.random_state
         fitted = FittedCMF(encoder, check_settings(encoder.names, *parameters))
@@ -118,6 +116,9 @@ class CMF(Model[FittedCMF]):
             if one != another:
                 raise ValueError(f"cannot merge models whose {name} differs: {one!r} and {another!r}")
         merged = FittedCMF(ours.encoder.blank(), ours.settings)
+        for mode, vocabulary in zip(self.modes_, merged.encoder.vocabularies, strict=True):
+            if vocabulary.hashed_as != theirs.encoder.vocabularies[other.modes_.index(mode)].hashed_as:
+                raise ValueError(f"cannot merge models that index the decimals of {mode!r} in two ways; fit both again")
         for fitted, sums in parts:
             with fitted.lock:
                 merged.learner("be merged").absorb(sums)

@@ -23,7 +23,7 @@ def predict(model: Model[Any], frame: DaskFrame, *, target_class: Any = None, ch
     """A lazy Series "score" with the frame's index and partitions.
 
     It holds `query` for a CMF or a ranker, `predict` for a regressor, and the probability of `target_class` for a
-    classifier; of two classes, the default is the second. `check_labels` reads the frame now, to warn of a column in
+    classifier; classes of yes and no need none. `check_labels` reads the frame now, to warn of a column in
     which no label is known.
     """
     _check_arguments(model, frame, target_class)
@@ -108,7 +108,7 @@ def _scores(model: Any, events: Partition, target_class: Any) -> Any:
 
 
 def _score_partition(events: Partition, parcel: Parcel, target_class: Any) -> Any:
-    return _scores(parcel.open(), events, target_class)
+    return _scores(parcel.open(events), events, target_class)
 
 
 def _lists(
@@ -133,7 +133,7 @@ def _list_partition(
     keep: list[Name],
     options: dict[str, Any],
 ) -> Partition:
-    return _lists(parcel.open(), contexts, int(lengths[:number].sum()), exclude, keep, options)
+    return _lists(parcel.open(contexts), contexts, int(lengths[:number].sum()), exclude, keep, options)
 
 
 def _exclusions_by_partition(
@@ -167,7 +167,7 @@ def _warn_of_unknown_columns(model: Model[Any], parcel: Delayed, partitions: lis
 
 def _known_modes(parcel: Parcel, events: Partition) -> dict[int, bool]:
     """Whether each mode that the events give has a known label."""
-    model = parcel.open()
+    model = parcel.open(events)
     encoder = model._fitted.encoder
     columns = encoder.read(encoder.match(events, whole=False), model.n_threads) if len(events) else {}
     return {position: bool((encoder.find(position, cells) >= 0).any()) for position, cells in columns.items()}

@@ -8,11 +8,11 @@ import dask
 
 from cmf_core._checks import check_random_state
 from cmf_core._types import Array, Name
-from cmf_core.base.model import check_sample_weight, read_weighted
+from cmf_core.base.model import check_sample_weight
 from cmf_core.cmf.model import CMF
-from cmf_core.dask.survey import Survey
+from cmf_core.dask.conversion import check_unconverted, converts_objects
+from cmf_core.dask.packing import PackedEvents
 from cmf_core.dask.tasks import DaskFrame, Delayed, Partition, check_frame, freeze, join_in_tree, task_threads
-from cmf_core.ranker.fitted import FittedRanker
 from cmf_core.ranker.model import CMFRanker
 from cmf_core.tables.table import as_table, list_names
 
@@ -26,8 +26,8 @@ Reducer = Callable[[Partition, Array | None, int, int], T]
 def fit(model: M, frame: DaskFrame, *, sample_weight: Name | None = None) -> M:
     """A new model with the parameters of `model`, fitted on the frame's events alone.
 
-    `model` is a `CMF`, which reads the frame once, or a `CMFRanker`, which reads it twice and then learns from its
-    counts in this process. `sample_weight` names a column of weights, which is then not a mode.
+    `model` is a `CMF`, or a `CMFRanker`, which gathers the events as codes and learns from them in this
+    process. `sample_weight` names a column of weights, which is then not a mode.
     """
     if not isinstance(model, CMF | CMFRanker):
         given = f"the class {model.__name__}" if isinstance(model, type) else type(model).__name__
@@ -45,14 +45,10 @@ def fit(model: M, frame: DaskFrame, *, sample_weight: Name | None = None) -> M:
     check_random_state(model.random_state)
     unfitted: Any = type(model)(**model.get_params())
     reduce = partial(_reduce_log, frame.to_delayed(), sample_weight, model.n_threads)
-    fitted: Any
     if isinstance(model, CMF):
-        fitted = reduce(partial(_fit_cmf, unfitted), CMF.merge)._fitted
-    else:
-        survey = reduce(partial(_survey, unfitted), Survey.joined)
-        fitted = reduce(partial(_count, survey.template(unfitted)), _absorb)
-        fitted.scorer(model.n_threads, model.progress)
-    return model._like(fitted)  # type: ignore[return-value]
+        return model._like(reduce(partial(_fit_cmf, unfitted), CMF.merge)._fitted)  # type: ignore[return-value]
+    events = reduce(_pack, PackedEvents.joined)
+    return model._like(unfitted.fit(events.table, sample_weight=events.weights)._fitted)  # type: ignore[return-value]
 
 
 def _reduce_log(
@@ -63,11 +59,18 @@ def _reduce_log(
     join: Callable[[T, T], T],
 ) -> T:
     task = dask.delayed(_reduce_partition)
+    if converts_objects():
+        reducer = partial(_checked, reducer)
     parts = [task(reducer, events, weight, i, len(partitions), n_threads) for i, events in enumerate(partitions)]
     if (whole := join_in_tree(join, parts)) is None:
         reason = "frame has no rows" if weight is None else f"frame has no rows whose {weight!r} is above zero"
         raise ValueError(f"{reason}: there are no events to learn from")
     return whole
+
+
+def _checked(reducer: Reducer[T], events: Partition, weights: Array | None, number: int, n_threads: int) -> T:
+    check_unconverted(events)
+    return reducer(events, weights, number, n_threads)
 
 
 def _reduce_partition(
@@ -93,19 +96,5 @@ def _fit_cmf(model: CMF, events: Partition, weights: Array | None, number: int, 
     return own.fit(events, sample_weight=weights)
 
 
-def _survey(model: CMFRanker, events: Partition, weights: Array | None, number: int, n_threads: int) -> Survey:
-    return Survey.of(model, events, number)
-
-
-def _count(
-    template: FittedRanker, events: Partition, weights: Array | None, number: int, n_threads: int
-) -> FittedRanker:
-    part = template.blank()
-    table = part.encoder.match(events, strict=True)
-    part.add(*read_weighted(part.encoder, table, weights, False, n_threads), n_threads, stream=number)
-    return part
-
-
-def _absorb(earlier: FittedRanker, later: FittedRanker) -> FittedRanker:
-    earlier.absorb(later)  # both are this task's own, thawed from bytes
-    return earlier
+def _pack(events: Partition, weights: Array | None, number: int, n_threads: int) -> PackedEvents:
+    return PackedEvents.of(events, weights)

@@ -6,7 +6,8 @@ import threading
 from typing import Any
 
 from cmf_core.base.model import Model
-from cmf_core.dask.tasks import freeze, task_threads
+from cmf_core.dask.conversion import check_unconverted
+from cmf_core.dask.tasks import Partition, freeze, task_threads
 from cmf_core.ranker.model import CMFRanker
 from cmf_core.tables.encoder import Encoder
 
@@ -35,12 +36,14 @@ class Parcel:
     def __reduce__(self) -> tuple[Any, ...]:
         return Parcel, (self._frozen, self._n_tasks)
 
-    def open(self) -> Any:
+    def open(self, events: Partition) -> Any:
+        """The model, to answer these events."""
         with self._lock:
             if self._model is None:
                 self._model = pickle.loads(self._frozen)
                 # Warning filters are process-wide, so tasks on threads cannot use them.
                 self._model._fitted.encoder.__class__ = _QuietEncoder
+        check_unconverted(events, self._model._fitted.encoder)
         model = copy.copy(self._model)
         model.n_threads, model.progress = task_threads(model.n_threads, self._n_tasks), False
         return model

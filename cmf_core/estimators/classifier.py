@@ -1,5 +1,6 @@
 """Classes as the target."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from cmf_core.base.recommend import recommend
 from cmf_core.estimators import inputs
 from cmf_core.estimators.estimator import Estimator
 from cmf_core.estimators.targets import Target
+from cmf_core.tables.outcomes import positive_class
 
 MOST_CLASSES = 1000
 
@@ -26,6 +28,10 @@ class Classifier(Estimator):
 
     def _check_y(self, y: Array) -> Array:
         return inputs.check_classes(y)
+
+    def _as_quantity(self, y: Array) -> Array:
+        # Whether a row has the commonest class, which a few rows tell well enough.
+        return np.asarray(y == Counter(y[:: len(y) // 1000 + 1].tolist()).most_common(1)[0][0], float)
 
     def _plan_target(self, y: Array, weights: Array | None, classes: ArrayLike | None) -> Target:
         if classes is None:
@@ -51,8 +57,10 @@ class Classifier(Estimator):
 
     def _class_number(self, target_class: Any) -> int:
         classes = self.classes_.tolist()
-        if target_class is None and len(classes) == 2:
-            return 1
+        if target_class is None:
+            if (number := positive_class(classes)) is None:
+                raise ValueError(f"say which class to score: target_class must be one of {classes}")
+            return number
         if target_class not in classes:
             raise ValueError(f"target_class must be one of {classes}, not {target_class!r}")
         return int(classes.index(target_class))
@@ -87,7 +95,7 @@ class Classifier(Estimator):
         exclude_on: Name | Sequence[Name] | None = None,
         target_class: Any = None,
     ) -> TableLike:
-        """As for every model, by the probability of `target_class`. Of two classes, the default is the second."""
+        """As for every model, by the probability of `target_class`. It may be left out for classes of yes and no."""
         target = self._class_number(target_class)
         return recommend(
             self._fitted, contexts, mode, k, candidates, exclude, exclude_on, target, self.n_threads, self.progress

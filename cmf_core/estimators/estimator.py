@@ -19,6 +19,7 @@ from cmf_core.estimators.space import Events
 from cmf_core.estimators.targets import Target
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.results import make_frame
+from cmf_core.tables.roles import given_roles
 from cmf_core.tables.table import Table
 
 MOST_PLOTTED = 25
@@ -49,18 +50,22 @@ class Estimator(Model[FittedEstimator]):
     @abstractmethod
     def _encode_target(self, y: Array, target: Target) -> Array: ...
 
+    @abstractmethod
+    def _as_quantity(self, y: Array) -> Array:
+        """Floats that a column can be seen to predict."""
+
     def _read_y(self, y: ArrayLike | None, table: Table) -> Array:
         return self._check_y(inputs.as_column(y, table.n_rows, type(self).__name__))
 
     def _fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, classes: ArrayLike | None) -> Self:
-        table = inputs.training_table(X)
+        table = inputs.training_table(X).with_index(given_roles(self.roles))
         weights, y = check_sample_weight(sample_weight, table, "X"), self._read_y(y, table)
         rank, seed = inputs.check_rank(self.rank), check_random_state(self.random_state)
-        encoder = Encoder.plan(table, self.roles)
+        encoder = Encoder.plan(table, self.roles, self._as_quantity(y))
         if not encoder.modes:
             raise ValueError("roles ignores every column of X")
         columns, kept_weights = read_weighted(encoder, table, weights, True, self.n_threads)
-        inputs.warn_of_quantities(encoder, columns, self.roles)
+        inputs.warn_of_thin_labels(encoder, table, columns, self.roles)
         target = self._plan_target(y, weights, classes)
         y = self._encode_target(y, target)[slice(None) if weights is None else weights > 0]
         fitted = FittedEstimator(encoder, target, 1.0 if kept_weights is None else float(kept_weights.mean()))
@@ -127,7 +132,8 @@ class Estimator(Model[FittedEstimator]):
 
         Rows sum to `raw_score(X)`: to its column for `target_class`, or for the first of two classes, to its negative.
         """
-        number, sign = self._fitted.target.score_of(self._class_number(target_class))
+        whole = target_class is None and self._fitted.target.n_scores == 1
+        number, sign = (0, 1) if whole else self._fitted.target.score_of(self._class_number(target_class))
         learned, events, library = self._read(X)
         rows = zip(self._term_names(learned), learned.explain(number, events, self.n_threads), strict=True)
         return make_frame({name: sign * row for name, row in rows if name}, library)

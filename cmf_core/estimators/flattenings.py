@@ -8,8 +8,8 @@ import numpy as np
 
 from cmf_core import _native
 from cmf_core._types import Array
-from cmf_core.base.attributes import impurity
 from cmf_core.base.pairs import Pairs, number_pairs
+from cmf_core.tables.dependence import impurity
 
 MOST_PAIRS = 64
 

@@ -5,14 +5,16 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cmf_core._checks import as_numbers, check_finite, check_integer
+from cmf_core._checks import as_numbers, check_finite, check_integer, without_gaps
 from cmf_core._types import Array, Name, TableLike
 from cmf_core._warnings import warn
 from cmf_core.estimators.coordinates import AUTO_RANK, MOST_WIDTH
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.encoder import Encoder
+from cmf_core.tables.numbering import is_text
+from cmf_core.tables.numbers import holds_numerals
 from cmf_core.tables.table import Table, as_table
-from cmf_core.tables.text import is_number, parse_kind
+from cmf_core.tables.text import is_number
 
 Y_NAME = "y (which must not hold NaN or infinity)"
 
@@ -51,7 +53,7 @@ def as_column(y: ArrayLike | None, n_rows: int, model_name: str) -> Array:
         raise ValueError(f"{model_name} requires y to be passed, but the target y is None")
     if isinstance(y, str):
         raise ValueError(f"y must hold the outcomes, as in table[{y!r}], and X the other columns")
-    array = np.asarray(y)
+    array = np.asarray(without_gaps(y, Y_NAME))
     if array.ndim != 1 or array.dtype.kind == "c":
         from sklearn.utils.validation import column_or_1d
 
@@ -90,12 +92,12 @@ def check_quantities(y: Array) -> Array:
     return y
 
 
-def warn_of_quantities(encoder: Encoder, columns: list[Cells], roles: Mapping[Name, str] | None) -> None:
-    """Whole numbers are labels, as ids must be. Prices in cents look the same, but hardly repeat."""
+def warn_of_thin_labels(encoder: Encoder, table: Table, columns: list[Cells], roles: Mapping[Name, str] | None) -> None:
+    """Whole numbers that hardly repeat teach nothing as labels, though their size did not predict the outcome alone."""
     for mode, cells in zip(encoder.modes, columns, strict=True):
         assumed = mode.part == "label" and mode.column not in (roles or {})
-        if assumed and len(cells.texts) > max(len(cells.codes) / 3, 100) and is_number(parse_kind(cells.kind)):
-            warn(
-                f"column {mode.column!r} is taken as {len(cells.texts)} labels, most with hardly any rows; "
-                f"if it is a quantity, give it the role 'number' or 'time', and otherwise 'label' or 'ignore'"
-            )
+        if assumed and len(cells.texts) > max(len(cells.codes) / 3, 100):
+            column = table.sourced(mode.column)
+            if is_number(column.kind) or (table.source.untyped and is_text(column.kind) and holds_numerals(column)):
+                cause = f"is taken as {len(cells.texts)} labels, most with hardly any rows"
+                warn(column.describe(None, f"{cause}; say what it is with {column.roles('number', 'label', 'ignore')}"))

@@ -15,7 +15,7 @@ from cmf_core.estimators.flattenings import Placed, chosen_pairs, place, whole_c
 from cmf_core.estimators.space import Space
 from cmf_core.estimators.terms import Solver, cell_sums
 from cmf_core.tables.arrays import to_floats
-from cmf_core.tables.roles import Mode
+from cmf_core.tables.modes import Mode
 
 CYCLES = {"hour": 24, "weekday": 7}
 

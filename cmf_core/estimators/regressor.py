@@ -17,6 +17,9 @@ class Regressor(Estimator):
     def _check_y(self, y: Array) -> Array:
         return inputs.check_quantities(y)
 
+    def _as_quantity(self, y: Array) -> Array:
+        return y
+
     def _plan_target(self, y: Array, weights: Array | None, classes: ArrayLike | None) -> Target:
         seen = y if weights is None else y[weights > 0]
         return Target(None, float(seen.min()), float(seen.max()))

@@ -9,10 +9,10 @@ import numpy as np
 
 from cmf_core._threads import map_in_threads
 from cmf_core._types import Array
-from cmf_core.base.attributes import impurity
 from cmf_core.estimators.placing import Placement
 from cmf_core.estimators.space import Space
 from cmf_core.estimators.terms import CELLS, Solver, State
+from cmf_core.tables.dependence import impurity
 
 UPDATES = 5
 SWEEPS_PER_UPDATE = 2

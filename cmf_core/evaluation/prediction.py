@@ -11,34 +11,29 @@ from cmf_core.estimators.regressor import Regressor
 from cmf_core.evaluation import metrics
 from cmf_core.evaluation.means import label_means
 from cmf_core.evaluation.trial import Contest, Trial
-from cmf_core.tables.arrays import to_objects_or_numbers
 from cmf_core.tables.cells import read_cells
+from cmf_core.tables.columns import as_arrow
 from cmf_core.tables.encoder import Encoder
-from cmf_core.tables.roles import numbers_of
-from cmf_core.tables.table import Table, naming
-from cmf_core.tables.text import is_number, parse_kind
+from cmf_core.tables.outcomes import positive_class, read_outcome
+from cmf_core.tables.table import Table
 
 BASELINE_FLOOR = 0.01  # keeps a baseline's probabilities off zero, where one miss would decide its log-loss
 
 
-def read_target(table: Table, target: Name, model: str | None) -> tuple[Array, int]:
-    """Class numbers and how many classes there are, or numbers and 0.
-
-    Unless `model` says, a column of numbers with more than two values is a quantity.
-    """
-    column = table.column(target)
-    with naming(target):
-        cells = read_cells(column)
-        if cells.members is not None or cells.texts.null_count:
-            raise ValueError("the target must have one value in every row")
-        numeric = is_number(parse_kind(cells.kind))
-        if model == "regressor" or (model is None and numeric and len(cells.texts) > 2):
-            return numbers_of(column), 0
-    values = numbers_of(cells.texts) if numeric else to_objects_or_numbers(cells.texts)
-    return np.argsort(np.argsort(values))[cells.codes], len(values)
+def read_target(table: Table, target: Name, model: str | None) -> tuple[Array, Array | None]:
+    """Class numbers and the sorted classes, or numbers and None."""
+    kind, values = read_outcome(table, target, model)
+    if kind == "regressor":
+        return values, None
+    cells = read_cells(as_arrow(values))
+    classes = np.empty(len(cells.texts), values.dtype)
+    classes[cells.codes] = values
+    return np.argsort(np.argsort(classes))[cells.codes], np.sort(classes)
 
 
-def prediction_contest(trial: Trial, y: Array, n_classes: int) -> Contest:
+def prediction_contest(trial: Trial, y: Array, classes: Array | None) -> Contest:
+    n_classes = 0 if classes is None else len(classes)
+    positive = None if classes is None else positive_class(classes.tolist())
     known, truth = y[trial.training], y[~trial.training]
     outcomes = np.array([known == number for number in range(n_classes)] if n_classes else [known], float)
 
@@ -48,7 +43,7 @@ def prediction_contest(trial: Trial, y: Array, n_classes: int) -> Contest:
 
     def by_label() -> Callable[[], Array]:
         # Bins come from the training events; the test events' labels are only numbered here.
-        encoder = Encoder.plan(trial.train, trial.options["roles"])
+        encoder = Encoder.plan(trial.train, trial.options["roles"], outcomes[-1])
         codes = [cells.codes for cells in encoder.read(trial.whole, trial.options["n_threads"]).values()]
         seen, asked = ([column[rows] for column in codes] for rows in (trial.training, ~trial.training))
         means = np.column_stack([label_means(seen, own, asked, trial.train_weights) for own in outcomes])
@@ -70,8 +65,8 @@ def prediction_contest(trial: Trial, y: Array, n_classes: int) -> Contest:
         weights = trial.test_weights
         if not n_classes:
             return {"rmse": metrics.rmse(truth, predictions[:, 0], weights)}
-        # With more than two classes: the mean over those in the test events, each against the rest.
-        judged = [1] if n_classes == 2 else np.unique(truth)
+        # With no class that is plainly "yes": the mean over those in the test events, each against the rest.
+        judged = np.unique(truth) if positive is None else [positive]
         pairs = [(truth == number, predictions[:, number], weights) for number in judged]
         return {
             "auroc": float(np.mean([metrics.auroc(*pair) for pair in pairs])),

@@ -19,8 +19,9 @@ from cmf_core.evaluation.splits import training_rows
 from cmf_core.evaluation.trial import Contest, Trial
 from cmf_core.tables.columns import is_column
 from cmf_core.tables.encoder import UnknownLabelsWarning
+from cmf_core.tables.modes import plan_modes
 from cmf_core.tables.results import column_for, make_frame
-from cmf_core.tables.roles import assign_roles
+from cmf_core.tables.roles import assign_roles, given_roles, split_role
 from cmf_core.tables.table import as_table, list_names
 
 
@@ -47,6 +48,7 @@ def evaluate(
     to draw the first metric in. The result has a row for each model.
     """
     table, k, seed = as_table(events), check_integer(k, "k", least=1), check_integer(random_state, "random_state")
+    table = table.with_index(None if mode is not None else [*given_roles(roles), target, by])
     if (target is None) == (mode is None):
         raise ValueError("give either target, a column to predict, or mode, a column to rank")
     for argument, name in (("target", target), ("mode", mode)):
@@ -66,9 +68,13 @@ def evaluate(
         check_sample_weight(weights, table)
 
     features = replace(table.select([name for name in table.names if name != target]), library="arrow", named=True)
-    assigned = assign_roles(features, roles)
+    # Whole numbers that may be quantities are left to the estimator, which judges by the training outcomes alone.
+    named = {name: "label" for name in [mode] if name is not None} | given_roles(roles)
+    assigned = {name: role for name, role in assign_roles(features, named).items() if role != "label" or name in named}
+    for name, role in assigned.items():
+        plan_modes(features, name, *split_role(role))  # a faulty cell is named by its place in the whole log
     training = training_rows(table, split, by, assigned, seed)
-    if split == "time" and by in assigned and assigned[by] == "label" and by not in (roles or {}):
+    if split == "time" and by in features.columns and by not in assigned:
         assigned[by] = "ignore"  # raw times as labels would all be unknown
     trial = Trial(features, training, weights, {"roles": assigned, "random_state": seed, "n_threads": n_threads})
     with warnings.catch_warnings(action="ignore", category=UnknownLabelsWarning):

@@ -5,8 +5,11 @@ import numpy as np
 from cmf_core._checks import check_choice
 from cmf_core._types import Array, Name
 from cmf_core.tables.cells import read_cells
-from cmf_core.tables.roles import numbers_or_seconds
-from cmf_core.tables.table import Table, list_names, naming
+from cmf_core.tables.numbering import is_text
+from cmf_core.tables.numbers import holds_numerals
+from cmf_core.tables.roles import split_role
+from cmf_core.tables.table import Table, list_names
+from cmf_core.tables.text import is_number
 
 SPLITS = ("random", "time", "labels")
 TRAINING_SHARE = 0.8
@@ -18,17 +21,22 @@ def training_rows(table: Table, split: str, by: Name | None, roles: dict[Name, s
     if by is not None and split == "random":
         raise ValueError("by has no use in a random split; give split='time' or split='labels' too")
     if by is None and split != "random":
-        times = [name for name, role in roles.items() if role == "time"]
-        if split != "time" or len(times) != 1:
-            raise ValueError(f"split={split!r} needs by, one of the columns {list_names(table.names)}")
-        by = times[0]
+        clocks = [name for name, role in roles.items() if split_role(role)[0] == "time"]
+        if split != "time" or len(clocks) != 1:
+            asked, needed = table.source.argument("split", split), table.source.option("by")
+            raise ValueError(f"{asked} needs {needed}, one of the columns {list_names(table.names)}")
+        by = clocks[0]
     if by is not None and by not in table.columns:
         raise ValueError(f"by names {by!r}, which is not among the columns {list_names(table.names)}")
 
     if by is not None and split == "time":
-        column = table.column(by)
-        with naming(by):
-            training = _earlier(numbers_or_seconds(column))
+        role, notation = split_role(roles.get(by, "label"))
+        column = table.sourced(by)
+        numeric = role != "time" and (is_number(column.kind) or (is_text(column.kind) and holds_numerals(column)))
+        times = table.numbers(by).values if numeric else table.times(by, None, notation).instants
+        if np.isnan(times).any():
+            raise column.error(int(np.isnan(times).argmax()), "and with no time the log cannot be split by it")
+        training = _earlier(times)
     else:
         groups = np.arange(table.n_rows) if by is None else read_cells(table.column(by)).codes
         n_groups = int(groups.max()) + 1
@@ -40,7 +48,5 @@ def training_rows(table: Table, split: str, by: Name | None, roles: dict[Name, s
 
 def _earlier(times: Array) -> Array:
     """Events of one moment stay on one side."""
-    if np.isnan(times).any():
-        raise ValueError(f"row {np.isnan(times).argmax()} has no time, so the log cannot be split by it")
     cut = np.quantile(times, TRAINING_SHARE, method="higher")
     return np.asarray(times < cut if cut > times.min() else times <= cut)

@@ -15,7 +15,9 @@ from cmf_core.base.recommend import lists_as_frame, match_labels
 from cmf_core.ranker.fitted import FittedRanker
 from cmf_core.ranker.layout import MOST_MODES, SHORT_LOG
 from cmf_core.tables.encoder import Encoder
+from cmf_core.tables.roles import given_roles
 from cmf_core.tables.table import as_table, list_names
+from cmf_core.tables.user import find_user
 
 CHUNK_CELLS = 1 << 22  # events times flattenings, between looks at Ctrl-C
 
@@ -56,15 +58,21 @@ class CMFRanker(Model[FittedRanker]):
         self.random_state, self.n_threads, self.progress = random_state, n_threads, progress
 
     def _start(self, events: TableLike, sample_weight: ArrayLike | None) -> FittedRanker:
-        table = as_table(events)
+        table = as_table(events).with_index()
         weights = check_sample_weight(sample_weight, table)
-        encoder = Encoder.plan(table, self.roles)
+        named = {name: "label" for name in (self.mode, self.user) if name in table.columns}
+        encoder = Encoder.plan(table, named | given_roles(self.roles))
         item = encoder.position(self.mode, "mode")
         if not 2 <= len(encoder.modes) <= MOST_MODES:
             raise ValueError(f"CMFRanker takes from 2 to {MOST_MODES} modes, not {list_names(encoder.names)}")
         fitted = FittedRanker(encoder, check_random_state(self.random_state))
         columns, weights = read_weighted(encoder, table, weights, True, self.n_threads)
-        fitted.start(columns, weights, item, self.user, self.attributes, self.n_threads)
+        user = self.user
+        labels = {m.column: columns[i] for i, m in enumerate(encoder.modes) if m.part == "label" and i != item}
+        if user is None and labels:
+            clocks = [mode.values(table) for mode in encoder.modes if mode.part == "period" and weights is None]
+            user = find_user(labels, columns[item], clocks[0] if clocks else None, table.source)
+        fitted.start(columns, weights, item, user, self.attributes, self.n_threads)
         return fitted
 
     def fit(self, events: TableLike, *, sample_weight: ArrayLike | None = None) -> Self:

@@ -8,6 +8,8 @@ import pyarrow as pa
 from cmf_core._checks import contiguous
 from cmf_core._types import Array, ArrowArray
 
+_TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
 
 def to_arrow(values: Array, valid: Array | None = None) -> ArrowArray:
     """Numbers or booleans, null where `valid` is false."""
@@ -27,7 +29,7 @@ def bitmap(valid: Array | None) -> pa.Buffer | None:
     return None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
 
 
-def to_numpy(array: ArrowArray, dtype: type[np.generic]) -> Array:
+def to_numpy(array: ArrowArray, dtype: type[np.generic] | type[bool]) -> Array:
     """The values of an array of fixed-width numbers, as they lie in memory. Those that are null are arbitrary."""
     if len(array) == 0:
         return np.empty(0, dtype)
@@ -46,6 +48,12 @@ def to_floats(array: ArrowArray) -> Array:
     array = array.cast(pa.float64(), safe=False)
     values = to_numpy(array, np.float64)
     return np.where(is_valid(array), values, np.nan) if array.null_count else values
+
+
+def to_seconds(times: ArrowArray) -> Array:
+    """Timestamps as seconds since 1970, with NaN for null."""
+    seconds = to_numpy(times, np.int64) / _TICKS_PER_SECOND[times.type.unit]
+    return np.where(is_valid(times), seconds, np.nan) if times.null_count else seconds
 
 
 def to_objects_or_numbers(array: ArrowArray) -> Array:
@@ -79,7 +87,25 @@ def chunks_of(column: ArrowArray) -> list[ArrowArray]:
 
 
 def combined(column: ArrowArray) -> ArrowArray:
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    return widened(column).combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def widened(column: ArrowArray) -> ArrowArray:
+    """In a type that all its chunks fit in together, as text of over 2 GiB and small dictionary codes may not."""
+    kind = column.type
+    if len(chunks_of(column)) < 2:
+        return column
+    if pa.types.is_dictionary(kind) and kind.index_type.bit_width < 32:
+        return column.cast(pa.dictionary(pa.int32(), kind.value_type))
+    if column.nbytes < 1 << 30:
+        return column
+    if pa.types.is_list(kind) and kind.value_type == pa.string():
+        return column.cast(pa.large_list(pa.large_string()))
+    return column.cast(pa.large_string()) if kind in (pa.string(), pa.binary()) else column
+
+
+def take(column: ArrowArray, rows: Array) -> ArrowArray:
+    return widened(without_views(column)).take(to_arrow(rows))
 
 
 def dictionary_of(indices: ArrowArray, values: ArrowArray) -> ArrowArray:

@@ -1,5 +1,6 @@
 """A column as codes into its own distinct cells. Later steps then cost what is distinct, not what is repeated."""
 
+import uuid
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -77,7 +78,12 @@ def read_cells(column: ArrowArray) -> Cells:
 
 def _read_scalars(chunks: list[ArrowArray], kind: pa.DataType) -> Cells:
     if pa.types.is_dictionary(kind):
-        return _merge([_dictionary_part(chunk) for chunk in chunks], str(kind.value_type))
+        return merge_cells([_dictionary_part(chunk) for chunk in chunks], str(kind.value_type))
+    if getattr(kind, "extension_name", None) == "arrow.uuid":
+        stored = Numbering(kind.storage_type)
+        codes = stored.number([chunk.storage for chunk in chunks])
+        texts = [None if data is None else str(uuid.UUID(bytes=data)) for data in stored.values().to_pylist()]
+        return Cells(codes, pa.array(texts, TEXT), str(TEXT))
     if isinstance(kind, pa.BaseExtensionType) or pa.types.is_nested(kind):
         raise TypeError(f"values of type {kind} cannot be labels")
     bitwise = pa.types.is_boolean(kind) or pa.types.is_null(kind)
@@ -86,7 +92,7 @@ def _read_scalars(chunks: list[ArrowArray], kind: pa.DataType) -> Cells:
     values = numbering.values()
     texts = canonical_texts(values.cast(pa.bool_()) if bitwise else values)
     if pa.types.is_floating(kind):
-        return _merge([(codes, texts)], str(kind))  # NaN and null are one label, as are 0.0 and -0.0
+        return merge_cells([(codes, texts)], str(kind))  # NaN and null are one label, as are 0.0 and -0.0
     return Cells(codes, texts, str(kind))
 
 
@@ -96,7 +102,7 @@ def _dictionary_part(chunk: ArrowArray) -> tuple[Array, ArrowArray]:
     return codes, canonical_texts(without_views(chunk.dictionary).take(used.values()))
 
 
-def _merge(parts: list[tuple[Array, ArrowArray]], kind: str) -> Cells:
+def merge_cells(parts: list[tuple[Array, ArrowArray]], kind: str) -> Cells:
     """Runs of rows, each with texts of its own that may repeat, as one column."""
     labels, merged = Numbering(TEXT), [np.empty(0, np.int32)]
     for codes, texts in parts:

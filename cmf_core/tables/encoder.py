@@ -12,7 +12,9 @@ from cmf_core._threads import map_in_threads, thread_count
 from cmf_core._types import Array, Document, Name, TableLike
 from cmf_core._warnings import warn
 from cmf_core.tables.cells import Cells, split_cells
-from cmf_core.tables.roles import PARTS, ROLES, Mode, assign_roles, plan_modes
+from cmf_core.tables.modes import PARTS, Mode, plan_modes
+from cmf_core.tables.roles import ROLES, assign_roles, check_role, split_role
+from cmf_core.tables.spelling import respelled
 from cmf_core.tables.table import Table, as_table, list_names, naming
 from cmf_core.tables.text import simple_text
 from cmf_core.tables.vocabulary import Vocabulary
@@ -30,11 +32,11 @@ class Encoder:
     separators: dict[Name, str] = field(default_factory=dict)  # of the columns whose text holds several labels
 
     @classmethod
-    def plan(cls, table: Table, roles: Any) -> "Encoder":
+    def plan(cls, table: Table, roles: Any, outcome: Array | None = None) -> "Encoder":
         """Fix the roles and the bins from a first table. No label is added yet."""
-        assigned = assign_roles(table, roles)
-        modes = [mode for name, role in assigned.items() for mode in plan_modes(table, name, role)]
-        return cls(assigned, modes, [Vocabulary() for _ in modes])
+        assigned = {name: split_role(role) for name, role in assign_roles(table, roles, outcome).items()}
+        modes = [mode for name, role in assigned.items() for mode in plan_modes(table, name, *role)]
+        return cls({name: role for name, (role, _) in assigned.items()}, modes, [Vocabulary() for _ in modes])
 
     @property
     def names(self) -> list[Name]:
@@ -55,7 +57,7 @@ class Encoder:
 
     def match(self, data: TableLike, argument: str = "events", *, whole: bool = True, strict: bool = False) -> Table:
         """The table under the model's column names. `whole` needs all of them, and `strict` allows no others."""
-        table = as_table(data, argument)
+        table = as_table(data, argument).with_index(self.columns)
         if not table.columns and not table.named:
             return Table({name: [] for name in self.columns}, 0)
         nameless_model = list(self.roles) == list(range(len(self.roles)))
@@ -83,16 +85,24 @@ class Encoder:
     def read(self, table: Table, n_threads: int | None) -> dict[int, Cells]:
         """The cells of each mode whose column a matched table has, by the mode's position."""
 
-        def read_mode(mode: Mode) -> Cells:
-            column = table.column(mode.column)
-            with naming(mode.column):
-                if mode.column in self.separators:
-                    column = split_cells(column, self.separators[mode.column], pc.utf8_trim_whitespace)
-                return mode.read(column)
+        positions: dict[Name, list[int]] = {}
+        for position, mode in enumerate(self.modes):
+            if mode.column in table.columns:
+                positions.setdefault(mode.column, []).append(position)
 
-        present = {i: mode for i, mode in enumerate(self.modes) if mode.column in table.columns}
-        threads = min(thread_count(n_threads, table.n_rows), max(len(present), 1))
-        return dict(zip(present, map_in_threads(read_mode, present.values(), threads), strict=True))
+        def read_column(name: Name) -> dict[int, Cells]:
+            own = table
+            if name in self.separators:
+                with naming(name):
+                    lists = split_cells(table.column(name), self.separators[name], pc.utf8_trim_whitespace)
+                own = replace(table, columns={name: lists})
+            cells = {i: self.modes[i].read(own) for i in positions[name]}
+            if table.source.untyped and self.roles[name] == "label":
+                return {i: respelled(column, self.vocabularies[i].find) for i, column in cells.items()}
+            return cells
+
+        threads = min(thread_count(n_threads, table.n_rows), max(len(positions), 1))
+        return {i: cells for part in map_in_threads(read_column, positions, threads) for i, cells in part.items()}
 
     def find(self, position: int, cells: Cells, warning: bool = True) -> Array:
         """The id of each distinct label of a column, or -1."""
@@ -135,7 +145,8 @@ class Encoder:
 
     def blank(self) -> "Encoder":
         """The same roles and bins, with no labels."""
-        return Encoder(dict(self.roles), list(self.modes), [Vocabulary() for _ in self.modes], self.separators)
+        vocabularies = [Vocabulary(vocabulary.hashed_as) for vocabulary in self.vocabularies]
+        return Encoder(dict(self.roles), list(self.modes), vocabularies, self.separators)
 
     def copy(self) -> "Encoder":
         return replace(self.blank(), vocabularies=[vocabulary.copy() for vocabulary in self.vocabularies])
@@ -157,16 +168,19 @@ class Encoder:
                 mode["part"],
                 None if mode["edges"] is None else read_array(mode, "edges", float, [None]),
                 None if mode["zone"] is None else read_value(mode, "zone", str),
+                None if mode["notation"] is None else read_value(mode, "notation", str),
             )
             for mode in stored
         ]
-        parts = {"label": PARTS[:1], "number": PARTS[1:2], "time": PARTS[2:], "ignore": ()}
         sound = all(type(name) in (str, int) and role in ROLES for name, role in roles.items())
-        if not sound or [mode[:2] for mode in modes] != [(name, part) for name in roles for part in parts[roles[name]]]:
+        if not sound or [mode[:2] for mode in modes] != [(name, part) for name in roles for part in PARTS[roles[name]]]:
             raise ValueError("the modes do not follow from the columns' roles")
         if any((mode.edges is None) == (mode.part in ("number", "period")) for mode in modes):
             raise ValueError("a mode's bins do not fit its role")
-        separators = dict(document.get("separators", {}))
+        for mode in modes:
+            if mode.notation is not None:
+                check_role(f"{roles[mode.column]}:{mode.notation}", "a mode's notation")
+        separators = dict(document["separators"])
         if not all(roles.get(name) == "label" and type(mark) is str and mark for name, mark in separators.items()):
             raise ValueError("the separators do not fit the columns")
         return cls(roles, modes, [Vocabulary.from_document(mode["labels"]) for mode in stored], separators)

@@ -14,7 +14,7 @@ from cmf_core import _native
 from cmf_core._types import Array, ArrowArray
 from cmf_core.tables.arrays import dictionary_of, to_arrow, to_texts
 from cmf_core.tables.numbering import Numbering
-from cmf_core.tables.text import LARGEST_EXACT, TEXT, canonical_texts, simple_text
+from cmf_core.tables.text import LARGEST_EXACT, TEXT, canonical_texts, check_exact, simple_text
 
 CONTAINERS = (list, tuple, set, frozenset, np.ndarray)
 PIECE = 4096  # objects that stay in cache for the few passes over them
@@ -117,7 +117,8 @@ def _plain(value: Any) -> Any:
         value = value.value
     if value is None or (pandas and value is pandas.NA) or value != value:
         return None
-    if isinstance(value, np.float32):
+    if isinstance(value, np.float32 | np.float16):
+        check_exact(np.array([value], float), 8 * value.itemsize)
         return float(value) if value.is_integer() else float(str(value))
     if isinstance(value, np.datetime64) and np.datetime_data(value.dtype)[0] not in ("s", "ms", "us", "ns"):
         return value.item()  # Arrow has no such unit

@@ -1,158 +1,133 @@
-"""How a column becomes modes: as labels, as quantile bins of a number, or as the parts of a time."""
+"""What each column means. Python, the commands, `evaluate` and Dask all ask here. Names never count."""
 
-import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from cmf_core._checks import check_choice
-from cmf_core._types import Array, ArrowArray, Name
-from cmf_core.tables.arrays import chunks_of, is_valid, to_arrow, to_floats, to_numpy
-from cmf_core.tables.cells import Cells, is_list, read_cells
+from cmf_core._types import Array, Name
+from cmf_core._warnings import warn
+from cmf_core.tables import epochs
+from cmf_core.tables.arrays import chunks_of, to_floats
+from cmf_core.tables.dates import fits_format, holds_dates
+from cmf_core.tables.modes import PARTS
 from cmf_core.tables.numbering import is_text
-from cmf_core.tables.table import Table, list_names, naming
-from cmf_core.tables.text import TEXT, has_fractions
+from cmf_core.tables.numbers import DECIMAL_MARKS, holds_numerals, writes_fractions
+from cmf_core.tables.patterns import matches, mostly_match
+from cmf_core.tables.source import Column
+from cmf_core.tables.table import Table, list_names
+from cmf_core.tables.text import has_fractions, is_number
+from cmf_core.tables.whole_numbers import are_quantities, are_times
 
-ROLES = ("label", "number", "time", "ignore")
-PARTS = ("label", "number", "hour", "weekday", "period")
-MOST_BINS = 32
-_TIMESTAMP = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d(:?\d\d)?)?$"
-_TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-
-
-class Mode(NamedTuple):
-    column: Name
-    part: str = "label"
-    edges: Array | None = None  # between the bins of a number or a period
-    zone: str | None = None  # in which the hours and weekdays of times that have a zone are read
-
-    @property
-    def name(self) -> Name:
-        return self.column if self.part in ("label", "number") else f"{self.column}.{self.part}"
-
-    def read(self, column: ArrowArray) -> Cells:
-        if self.part == "label":
-            return read_cells(column)
-        values = numbers_of(column) if self.part == "number" else _time_part(column, self.part, self.zone)
-        bins = np.nan_to_num(values) if self.edges is None else np.searchsorted(self.edges, values, side="right")
-        return read_cells(to_arrow(bins.astype(np.int16), ~np.isnan(values)))
+ROLES = tuple(PARTS)
+_WITH_UNIT = r"\p{Sc} ?[\d.,]+|[\d.,]*\d[.,]\d+ ?[^\d.,]{1,4}"
+_GLANCE = 64  # cells, which spare most columns a longer look
 
 
-def assign_roles(table: Table, roles: Any, times_in_text: bool = True) -> dict[Name, str]:
-    """Every column's role: the one given, or the one that its values suggest."""
+def split_role(role: str) -> tuple[str, str | None]:
+    """A role and its notation: "time:%d/%m/%Y" holds both."""
+    plain, _, notation = role.partition(":")
+    return plain, notation or None
+
+
+def check_role(role: Any, name: str) -> str:
+    plain, notation = split_role(role) if isinstance(role, str) else (None, None)
+    if plain not in ROLES:
+        raise ValueError(f"{name} must be one of {list_names(ROLES)}, not {role!r}")
+    dated = plain == "time" and notation is not None and (notation in epochs.NOTATIONS or "%" in notation)
+    if notation is not None and not dated and not (plain == "number" and notation in DECIMAL_MARKS):
+        raise ValueError(
+            f"{name} is {role!r}, but only a number takes a decimal mark, as in 'number:,', and a time a format, "
+            f"as in 'time:%d/%m/%Y', or one of {list_names(epochs.NOTATIONS)}"
+        )
+    return str(role)
+
+
+def given_roles(roles: Any) -> dict[Name, str]:
     if roles is not None and not isinstance(roles, Mapping):
         raise TypeError(f"roles must be a dict from column to role, not {type(roles).__name__}")
-    for name, role in (roles or {}).items():
-        check_choice(role, f"roles[{name!r}]", ROLES)
-        if name not in table.columns:
-            raise ValueError(f"roles names {name!r}, which is not among the columns {list_names(table.names)}")
-    return {name: (roles or {}).get(name) or _suggested_role(table.column(name), times_in_text) for name in table.names}
+    return {name: check_role(role, f"roles[{name!r}]") for name, role in (roles or {}).items()}
 
 
-def _suggested_role(column: ArrowArray, times_in_text: bool) -> str:
-    encoded = pa.types.is_dictionary(column.type)
-    kind = column.type.value_type if encoded else column.type
+def assign_roles(table: Table, roles: Any, outcome: Array | None = None, by_type: bool = False) -> dict[Name, str]:
+    """Every column's role, with any notation: the one given, or the one that its values suggest.
+
+    An `outcome` for each row tells quantities from ids among whole numbers. `by_type` leaves whole numbers, and text
+    that came as text, as labels.
+    """
+    given = given_roles(roles)
+    if strange := [name for name in given if name not in table.columns]:
+        raise ValueError(f"roles names {strange[0]!r}, which is not among the columns {list_names(table.names)}")
+    return {name: given.get(name) or _suggested_role(table, name, outcome, by_type) for name in table.names}
+
+
+def _suggested_role(table: Table, name: Name, outcome: Array | None, by_type: bool) -> str:
+    column = table.sourced(name)
+    kind, stated = column.kind, column.source.date_format
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return "time"
-    if times_in_text and is_text(kind) and _starts_with_a_time(column) and _are_times(column):
+    if not (is_number(kind) or (is_text(kind) and (column.source.untyped or not by_type))):
+        return "label"
+    if stated and stated not in epochs.NOTATIONS and _is_dated(table, column, stated):
         return "time"
-    fractional = any(has_fractions(chunk.dictionary if encoded else chunk) for chunk in chunks_of(column))
-    return "number" if fractional else "label"
+    if is_text(kind):
+        if not matches(column.sample(_GLANCE), r"(?s).*\d.*").any():
+            return "label"
+        if holds_dates(column):
+            return _noted("time", table.times(name).notation)
+        if not column.source.untyped or not holds_numerals(column):
+            _warn_of_units(column)
+            return "label"
+    if _is_fractional(table, column):
+        return _role_of_fractions(table, column)
+    if by_type:
+        return "label"
+    if are_times(table, column):
+        return _noted("time", table.times(name).notation)
+    return "number" if outcome is not None and are_quantities(table, column, outcome) else "label"
 
 
-def _starts_with_a_time(column: ArrowArray) -> bool:
-    """A cheap look that spares most text columns the whole test."""
-    first = next((value for value in column.slice(0, 20).to_pylist() if value is not None), "")
-    return isinstance(first, str) and (first == "" or re.match(_TIMESTAMP, first) is not None)
+def _noted(role: str, notation: str | None) -> str:
+    return role if notation is None else f"{role}:{notation}"
 
 
-def _are_times(column: ArrowArray) -> bool:
-    """Whether text is nothing but ISO 8601 timestamps, as `read_csv` leaves them."""
-    verdicts = {pc.all(pc.match_substring_regex(chunk, _TIMESTAMP)).as_py() for chunk in _plain_chunks(column)}
-    return verdicts - {None} == {True}
-
-
-def plan_modes(table: Table, name: Name, role: str) -> list[Mode]:
-    if role in ("label", "ignore"):
-        return [Mode(name)] if role == "label" else []
-    column = table.column(name)
-    with naming(name):
-        if role == "number":
-            return [Mode(name, "number", _quantile_edges(numbers_of(column)))]
-        edges = _quantile_edges(seconds_of(column))
-        zone = next((_timestamps(chunk).type.tz for chunk in _plain_chunks(column.slice(0, 1000))), None)
-        return [Mode(name, "hour", None, zone), Mode(name, "weekday", None, zone), Mode(name, "period", edges)]
-
-
-def _quantile_edges(values: Array) -> Array:
-    """Edges midway between values, for about the cube root of their count in bins."""
-    ordered = np.sort(values[np.isfinite(values)])
-    n_bins = int(np.clip(1.5 * len(ordered) ** (1 / 3), 2, MOST_BINS))
-    steps = np.flatnonzero(ordered[1:] > ordered[:-1])
-    if len(steps) >= n_bins:
-        wanted = np.arange(1, n_bins) * len(ordered) / n_bins - 1
-        # Both sides of a value that a quantile falls within, so that a common value gets a bin to itself.
-        after = np.searchsorted(steps, wanted).clip(max=len(steps) - 1)
-        heavy = np.diff(steps, prepend=-1)[after] > len(ordered) / n_bins
-        steps = steps[np.union1d(after, (after[heavy] - 1).clip(min=0))]
-    return np.asarray(ordered[steps] / 2 + ordered[steps + 1] / 2)
-
-
-def _plain_chunks(column: ArrowArray) -> list[ArrowArray]:
-    if is_list(column.type):
-        raise TypeError("cells with several values can only be labels")
-    chunks = chunks_of(column)
-    if pa.types.is_dictionary(column.type):
-        text = is_text(column.type.value_type)
-        return [(chunk.dictionary.cast(TEXT) if text else chunk.dictionary).take(chunk.indices) for chunk in chunks]
-    return [chunk.cast(TEXT) for chunk in chunks] if is_text(column.type) else chunks
-
-
-def _joined(parts: list[Array]) -> Array:
-    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0), *parts])
-
-
-def numbers_of(column: ArrowArray) -> Array:
-    return _joined([to_floats(chunk) for chunk in _plain_chunks(column)])
-
-
-def _timestamps(chunk: ArrowArray) -> ArrowArray:
-    """Times, dates, ISO 8601 text, or seconds since 1970."""
-    if pa.types.is_timestamp(chunk.type):
-        return chunk
-    if pa.types.is_date(chunk.type):
-        return chunk.cast(pa.timestamp("s"))
-    if is_text(chunk.type) and not pc.all(pc.match_substring_regex(chunk, r"^-?\d+(\.\d*)?$")).as_py():
-        zoned = pc.any(pc.match_substring_regex(chunk, r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)$")).as_py()
-        return chunk.cast(pa.timestamp("us", "UTC" if zoned else None))
-    seconds = to_floats(chunk)
-    if (np.abs(seconds) > 1e11).any():
-        raise ValueError("a time given as a number counts seconds since 1970, and these are too large for that")
-    return to_arrow(np.nan_to_num(seconds).astype(np.int64), ~np.isnan(seconds)).view(pa.timestamp("s"))
-
-
-def seconds_of(column: ArrowArray) -> Array:
-    """Seconds since 1970, with NaN for a missing time."""
-    return _time_part(column, "period")
-
-
-def numbers_or_seconds(column: ArrowArray) -> Array:
-    """Anything that orders events: numbers in any unit, or times."""
+def _is_dated(table: Table, column: Column, date_format: str) -> bool:
+    """Whether a column is in the format that was stated for all. An id may fit one such as %Y%m%d by chance."""
+    if not fits_format(column, date_format):
+        return False
     try:
-        return numbers_of(column)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return seconds_of(column)
+        table.times(column.name)
+    except ValueError:
+        if is_text(column.kind) and not holds_numerals(column):
+            raise
+        return False
+    return True
 
 
-def _time_part(column: ArrowArray, part: str, zone: str | None = None) -> Array:
-    def read(times: ArrowArray) -> Array:
-        if part == "period":
-            return np.where(is_valid(times), to_numpy(times, np.int64) / _TICKS_PER_SECOND[times.type.unit], np.nan)
-        if zone is not None and times.type.tz is not None:
-            times = times.cast(pa.timestamp(times.type.unit, zone))
-        return to_floats(pc.hour(times) if part == "hour" else pc.day_of_week(times))
+def _is_fractional(table: Table, column: Column) -> bool:
+    if is_text(column.kind):
+        return writes_fractions(column.plain()) and has_fractions(table.numbers(column.name).values)
+    if pa.types.is_integer(column.kind):
+        return False
+    encoded = pa.types.is_dictionary(column.values.type)
+    return any(has_fractions(to_floats(chunk.dictionary if encoded else chunk)) for chunk in chunks_of(column.values))
 
-    return _joined([read(_timestamps(chunk)) for chunk in _plain_chunks(column)])
+
+def _role_of_fractions(table: Table, column: Column) -> str:
+    numbers, mark = table.numbers(column.name)
+    finite = numbers[np.isfinite(numbers)]
+    if epochs.likely_notation(finite[:_GLANCE]) and epochs.likely_notation(finite):
+        return _noted("time", table.times(column.name).notation)
+    if epochs.may_be_days(finite):
+        if epochs.fall_on_the_clock(finite):
+            return _noted("time", table.times(column.name).notation)
+        choices = column.roles("time", "number")
+        warn(column.describe(None, f"may hold a spreadsheet's day numbers, but is read as numbers; give {choices}"))
+    return _noted("number", mark)
+
+
+def _warn_of_units(column: Column) -> None:
+    if column.source.untyped and mostly_match(column, _WITH_UNIT):
+        cause = f"holds numbers with a unit, which are read as labels; remove the unit, or give {column.roles('label')}"
+        warn(column.describe(None, cause))

@@ -1,10 +1,10 @@
 """A user's table, whatever library made it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,14 @@ import scipy.sparse as sp
 
 from cmf_core import _native
 from cmf_core._types import Array, ArrowArray, Name, TableLike
-from cmf_core.tables.arrays import to_arrow, without_views
+from cmf_core.tables.arrays import take
 from cmf_core.tables.columns import as_arrow, is_column
+from cmf_core.tables.numbers import Numbers, read_numbers
 from cmf_core.tables.objects import CONTAINERS, Field
+from cmf_core.tables.source import Column, ColumnError, Source
+from cmf_core.tables.times import Times, read_times
+
+R = TypeVar("R", Numbers, Times)
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,9 @@ class Table:
     named: bool = True
     flat: bool = False  # a bare list of labels
     lists_in_event: tuple[Name, ...] = field(default=())  # the lists in a dict that was read as one event
+    source: Source = Source()  # noqa: RUF009 (it is frozen)
+    index: dict[Name, Any] = field(default_factory=dict)  # a frame's named levels, which are columns on request
+    _readings: dict[tuple[Any, ...], Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def names(self) -> list[Name]:
@@ -35,12 +43,34 @@ class Table:
             self.columns[name] = as_arrow(self.columns[name])
         return self.columns[name]
 
+    def sourced(self, name: Name) -> Column:
+        return Column(name, self.column(name), self.source)
+
+    def numbers(self, name: Name, habit: str | None = None, stated: str | None = None) -> Numbers:
+        return self._read(read_numbers, name, habit, stated)
+
+    def times(self, name: Name, habit: str | None = None, stated: str | None = None) -> Times:
+        return self._read(read_times, name, habit, stated)
+
+    def _read(self, read: Callable[..., R], name: Name, habit: str | None, stated: str | None) -> R:
+        """Roles, bins and codes all need a column's reading, so it is kept under the notation that it found too."""
+        if (reading := self._readings.get((read, name, stated or habit))) is None:
+            reading = read(self.sourced(name), habit, stated)
+            self._readings[read, name, stated or habit] = self._readings[read, name, reading.notation] = reading
+        return reading
+
+    def with_index(self, names: Iterable[Any] | None = None) -> "Table":
+        """With these levels of the index, or all of them, as its first columns."""
+        wanted = self.index if names is None else [name for name in self.index if name in names]
+        levels = {name: self.index[name] for name in wanted if name not in self.columns}
+        return replace(self, columns=levels | self.columns, named=True, flat=False) if levels else self
+
     def renamed(self, names: Sequence[Name]) -> "Table":
         return replace(self, columns=dict(zip(names, self.columns.values(), strict=True)), named=True)
 
     def take(self, rows: Array) -> "Table":
-        columns = {name: without_views(self.column(name)).take(to_arrow(rows)) for name in self.names}
-        return replace(self, columns=columns, n_rows=len(rows))
+        columns = {name: take(self.column(name), rows) for name in self.names}
+        return replace(self, columns=columns, n_rows=len(rows), source=self.source.rearranged(), index={})
 
     def select(self, names: Sequence[Name]) -> "Table":
         return replace(self, columns={name: self.columns[name] for name in names})
@@ -51,6 +81,8 @@ def naming(name: Name) -> Iterator[None]:
     """Say which column an error is about."""
     try:
         yield
+    except ColumnError:
+        raise
     except (TypeError, NotImplementedError) as error:
         raise TypeError(f"column {name!r}: {error}") from None
     except ValueError as error:
@@ -73,10 +105,14 @@ def as_table(data: TableLike, argument: str = "events") -> Table:
     if library == "dask" or hasattr(kind, "collect") or sp.issparse(data):
         raise TypeError(f"{argument} must be a dense table in memory, not a lazy or sparse {library} {kind.__name__}")
     if hasattr(kind, "to_frame"):
-        named = data.name not in (None, "")
-        return replace(as_table(data.to_frame(), argument), named=named, flat=not named)
+        names = getattr(data, "names", [data.name])  # an index may have several levels
+        named = not any(name in (None, "") for name in names)
+        return replace(as_table(data.to_frame(), argument), named=named, flat=not named and len(names) == 1)
     if hasattr(data, "iloc"):
-        return _from_columns(list(data.columns), [column for _, column in data.items()], argument, "pandas")
+        table = _from_columns(list(data.columns), [column for _, column in data.items()], argument, "pandas")
+        levels = [(name, level) for level, name in enumerate(data.index.names) if isinstance(name, str)]
+        index: dict[Name, Any] = {name: data.index.get_level_values(level).to_series() for name, level in levels}
+        return replace(table, index=index, n_rows=len(data)) if index else table
     if library == "polars":
         return _from_columns(data.columns, data.get_columns(), argument, "polars")
     if isinstance(data, pa.Array | pa.ChunkedArray):

@@ -1,18 +1,20 @@
 """A label's canonical text, which is what makes 1, 1.0 and "1" the same label. Stored models depend on it."""
 
 import re
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cmf_core._types import ArrowArray
+from cmf_core._types import Array, ArrowArray
 from cmf_core.tables.arrays import is_valid, to_arrow, to_floats
 from cmf_core.tables.numbering import is_text
 
 TEXT = pa.large_string()
 LARGEST_EXACT = 2**53
+_MANTISSA_BITS = {16: 11, 32: 24, 64: 53}
 
 
 def canonical_texts(values: ArrowArray) -> ArrowArray:
@@ -26,8 +28,11 @@ def canonical_texts(values: ArrowArray) -> ArrowArray:
     if types.is_timestamp(kind) and kind.tz is not None:
         values = values.cast(pa.timestamp(kind.unit, "UTC"))
     if types.is_timestamp(kind) or types.is_time(kind) or types.is_decimal(kind):
+        texts = values.cast(TEXT)
+        if types.is_decimal(kind) and pc.any(pc.match_substring(texts, "E")).as_py():
+            texts = pa.array([text and f"{Decimal(text):f}" for text in texts.to_pylist()], TEXT)
         # Trailing zeros tell only of the unit or the scale.
-        return pc.replace_substring_regex(values.cast(TEXT), r"(?:(\.\d*[1-9])|\.)0*(Z?)$", r"\1\2")
+        return pc.replace_substring_regex(texts, r"(?:(\.\d*[1-9])|\.)0*(Z?)$", r"\1\2")
     if types.is_duration(kind):
         return values.cast(pa.duration("ns")).cast(TEXT)
     if is_text(kind) or types.is_integer(kind) or types.is_boolean(kind) or types.is_date(kind) or types.is_null(kind):
@@ -35,14 +40,19 @@ def canonical_texts(values: ArrowArray) -> ArrowArray:
     raise TypeError(f"values of type {kind} cannot be labels")
 
 
+def check_exact(numbers: Array, width: int) -> None:
+    """Refuse floats of `width` bits that are too large to keep neighbouring ids apart."""
+    bits = _MANTISSA_BITS[width]
+    if (too_large := np.abs(numbers) >= 2**bits + (width == 64) * 2).any():
+        raise ValueError(
+            f"the float{width} {numbers[too_large][0]} is past 2^{bits}, where such floats no longer tell ids apart; "
+            "read ids as integers or text, and give a quantity the role 'number'"
+        )
+
+
 def _float_texts(values: ArrowArray) -> ArrowArray:
     numbers = to_floats(values)
-    too_large = np.abs(numbers) > LARGEST_EXACT
-    if too_large.any():
-        raise ValueError(
-            f"the float {numbers[too_large][0]} is past 2^53, where floats no longer tell ids apart; "
-            "read ids as integers or text"
-        )
+    check_exact(numbers, values.type.bit_width)
     whole = numbers == np.floor(numbers)
     texts = to_arrow(np.where(whole, numbers, 0).astype(np.int64), whole).cast(TEXT)
     fractional = ~whole & ~np.isnan(numbers)
@@ -97,11 +107,9 @@ def is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
 
-def has_fractions(values: ArrowArray) -> bool:
-    if not (pa.types.is_floating(values.type) or pa.types.is_decimal(values.type)):
-        return False
-    numbers = to_floats(values)
-    return bool((np.floor(numbers) < numbers).any())
+def has_fractions(numbers: Array) -> bool:
+    """Infinity counts as one: it is no id either."""
+    return bool(((np.floor(numbers) < numbers) | np.isinf(numbers)).any())
 
 
 def missing_at(texts: ArrowArray) -> int | None:

@@ -3,20 +3,22 @@
 import threading
 
 import numpy as np
+import pyarrow as pa
 
 from cmf_core import _native
 from cmf_core._documents import read_array, read_value
 from cmf_core._types import Array, ArrowArray, Document
 from cmf_core.tables.arrays import to_texts
 from cmf_core.tables.cells import Cells
-from cmf_core.tables.numbering import Numbering
+from cmf_core.tables.numbering import Numbering, numbering_of
 from cmf_core.tables.text import TEXT, restore_type
 
 
 class Vocabulary:
     """Labels numbered in order of arrival. One thread may add while others look up."""
 
-    def __init__(self) -> None:
+    def __init__(self, hashed_as: dict[str, str] | None = None) -> None:
+        self.hashed_as = hashed_as or {}  # the texts that an earlier format gave some labels, and drew their rows from
         self._numbering = Numbering(TEXT)
         self._lock = threading.Lock()
         self.kind = "null"
@@ -56,7 +58,7 @@ class Vocabulary:
         return Cells(np.arange(len(texts), dtype=np.int32), texts, self.kind)
 
     def copy(self) -> "Vocabulary":
-        twin = Vocabulary()
+        twin = Vocabulary(self.hashed_as)
         with self._lock:
             twin._numbering.table = _native.labels.copy(self._numbering.table)
         twin.kind, twin.had_lists = self.kind, self.had_lists
@@ -67,6 +69,10 @@ class Vocabulary:
         with self._lock:
             hashes = np.empty(len(self) - first, np.uint64)
             _native.labels.hash_labels(self._numbering.table, first, hashes)
+        for text, earlier in self.hashed_as.items():
+            if (label := self.find_one(text)) >= first:
+                alone = numbering_of(pa.array([earlier], TEXT))
+                _native.labels.hash_labels(alone.table, 0, hashes[label - first :][:1])
         return hashes
 
     def to_document(self) -> Document:
@@ -78,6 +84,7 @@ class Vocabulary:
                 "missing": self._numbering.table.missing,
                 "kind": self.kind,
                 "had_lists": self.had_lists,
+                "hashed_as": self.hashed_as,
             }
 
     @classmethod
@@ -89,7 +96,8 @@ class Vocabulary:
             raise ValueError("the labels' offsets are out of order")
         texts = to_texts(offsets, data, np.arange(size) != read_value(document, "missing", int))
         texts.validate(full=True)
-        vocabulary = cls()
+        hashed_as = read_value(document, "hashed_as", dict)
+        vocabulary = cls({text: read_value(hashed_as, text, str) for text in map(str, hashed_as)})
         vocabulary._numbering.number([texts])
         if len(vocabulary) != size:
             raise ValueError("a label stands twice")

@@ -52,9 +52,17 @@ def test_files_of_format_1_keep_opening(kind):
     np.testing.assert_allclose(scores_of(model, stored["events"]), stored[kind], rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.parametrize("kind", ["decimals", "times", "habits"])
+def test_format_1_keeps_its_scores_where_labels_and_times_are_now_read_otherwise(kind, tmp_path):
+    stored = json.loads((STORED / "format-1" / "readings.json").read_text())[kind]
+    cmf_core.load(STORED / "format-1" / f"{kind}.cmf").save(tmp_path / "again")
+    for path in STORED / "format-1" / f"{kind}.cmf", tmp_path / "again":
+        np.testing.assert_allclose(scores_of(cmf_core.load(path), stored["events"]), stored["scores"], rtol=1e-5)
+
+
 def test_numpy_opens_the_container_without_pickle(saved):
     with np.load(saved, allow_pickle=False) as archive:
-        assert json.loads(archive["model.json"])["version"] == 1
+        assert json.loads(archive["model.json"])["version"] == 2
         assert archive["0"].dtype == np.int64
 
 
@@ -76,7 +84,7 @@ def test_truncated_or_altered_bytes_never_give_another_model(saved):
 @pytest.mark.parametrize(
     ("member", "old", "new", "compression", "message"),
     [
-        ("model.json", b'"version": 1', b'"version": 9', zipfile.ZIP_STORED, "version 9.*upgrade"),
+        ("model.json", b'"version": 2', b'"version": 9', zipfile.ZIP_STORED, "version 9.*upgrade"),
         ("model.json", b'"nnz": 4', b'"nnz": 3', zipfile.ZIP_STORED, "checksum"),
         ("model.json", b"cmf-core", b"other", zipfile.ZIP_STORED, "not a cmf-core model"),
         ("0.npy", b",), }            ", b"000000000000,), }", zipfile.ZIP_STORED, "header"),

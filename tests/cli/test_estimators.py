@@ -16,7 +16,7 @@ def test_numbers_and_times_are_found_however_they_are_written(cli, ratings):
     events = ratings.drop(columns="rating")
     expected = cmf_core.CMFRegressor().fit(events, ratings["rating"]).predict(events)
     outcome = cli("fit german.csv -o m --target rating")
-    assert outcome.err == "m: CMFRegressor of 300 events, from user, item, price (number), when (time)\n"
+    assert outcome.err.endswith("from user, item, price (number) (decimal comma), when (time) (%d.%m.%Y)\n")
     np.testing.assert_allclose(cli("predict m ratings.csv").frame["score"], expected)
     np.testing.assert_allclose(cli("predict m german.csv").frame["score"], expected)
 
@@ -33,11 +33,10 @@ def test_predict_reads_doubtful_dates_as_fit_did(cli, ratings):
 def test_seconds_since_1970(cli, ratings):
     seconds = (ratings["when"] - pd.Timestamp(0)).dt.total_seconds().astype(int)
     ratings.assign(when=seconds).to_csv("a.csv", index=False)
-    assert "--role when=time" in cli("fit a.csv -o m --target rating").err
-    cli("fit a.csv -o m --target rating --role when=time")
+    assert "when (time) (seconds)" in cli("fit a.csv -o m --target rating").err
     np.testing.assert_allclose(cli("predict m a.csv").frame["score"], cli("predict m ratings.csv").frame["score"])
-    ratings.assign(when=4_500).to_csv("a.csv", index=False)
-    assert "before 1974" in cli("predict m a.csv").err
+    ratings.assign(when=seconds * 1000).to_csv("b.csv", index=False)
+    np.testing.assert_allclose(cli("predict m b.csv").frame["score"], cli("predict m a.csv").frame["score"])
 
 
 @pytest.mark.parametrize(
@@ -103,7 +102,7 @@ def test_numbers_that_only_may_be_days_stay_as_they_are(cli, ratings):
     [
         ("price", "n/a", "line 7: column 'price' holds 'n/a', which is not a number"),
         ("rating", "n/a", "line 7: column 'rating' holds 'n/a', which is not a number"),
-        ("rating", "", "line 7: column 'rating' is empty, but is the --target"),
+        ("rating", "", "line 7: column 'rating' is empty, but is the target"),
     ],
 )
 def test_a_stray_cell_is_named(cli, ratings, column, cell, message):
@@ -124,15 +123,17 @@ def test_predict_knows_the_missing_values_of_fit(cli, ratings):
 
 def test_a_target_of_one_class(cli, log):
     log.assign(liked="yes").to_csv("a.csv", index=False)
-    assert "the --target has one class" in cli("fit a.csv -o m --target liked").error
+    assert "is the target, but has one class" in cli("fit a.csv -o m --target liked").error
 
 
-def test_a_classifier_scores_the_larger_of_two_classes(cli, ratings):
+def test_a_classifier_scores_the_class_that_is_named(cli, ratings):
     events, liked = ratings[["user", "item"]], np.where(ratings["rating"] > 3, 10, 2)
     events.assign(liked=liked).to_csv("a.csv", index=False)
     expected = cmf_core.CMFClassifier().fit(events, liked).predict_proba(events)
     cli("fit a.csv -o m --target liked")
-    np.testing.assert_allclose(cli("predict m a.csv").frame["score"], expected[:, 1])
+    for command in "predict m a.csv", "recommend m a.csv --mode item":
+        assert "--target-class, one of '2', '10'" in cli(command).error
+    np.testing.assert_allclose(cli("predict m a.csv --target-class 10").frame["score"], expected[:, 1])
     np.testing.assert_allclose(cli("predict m a.csv --target-class 2").frame["score"], expected[:, 0])
     assert "one of '2', '10'" in cli("predict m a.csv --target-class 3").error
     facts = " ".join(cli("info m").out.split())
@@ -188,7 +189,6 @@ def test_evaluate_splits_by_whole_numbers(cli, ratings):
 
 def test_real_ratings_with_nulls_and_day_first_dates(cli, shared_data):
     path, columns = shared_data / "sts" / "Data_STS.csv", "userID,itemID,creationDate"
-    assert "holds 'NULL'" in cli(f"fit '{path}' -o m --target rating --columns {columns}").err
-    assert load("m").roles_["creationDate"] == "label"
+    assert "holds 'NULL'" in cli(f"fit '{path}' -o m --target rating --columns {columns}").error
     cli(f"fit '{path}' -o m --target rating --columns {columns} --na NULL")
     assert load("m").roles_["creationDate"] == "time"

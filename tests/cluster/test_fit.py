@@ -9,7 +9,7 @@ from logs import make_log, with_genre_lists
 
 import cmf_core
 from cmf_core import CMF, CMFClassifier, CMFRanker, CMFRegressor
-from cmf_core.dask import fit, survey
+from cmf_core.dask import fit
 from cmf_core.evaluation.metrics import ndcg
 
 LOG = with_genre_lists(make_log(900))
@@ -106,14 +106,13 @@ def test_cmf_survives_a_killed_worker(client, split, tmp_path):
     assert_same_cmf(model, CMF(dims=16).fit(LOG))
 
 
-def test_ranker_survives_a_worker_killed_while_counting(client, split, tmp_path, local_ranker):
-    model = fit(CMFRanker(), killing_a_worker(split(TRAINING, *range(2000, 20_000, 2000)), tmp_path, 2))
-    assert (tmp_path / "3").exists()
+def test_ranker_survives_a_worker_killed_while_reading(client, split, tmp_path, local_ranker):
+    model = fit(CMFRanker(), killing_a_worker(split(TRAINING, *range(2000, 20_000, 2000)), tmp_path, 1))
+    assert (tmp_path / "2").exists()
     assert_as_good(model, local_ranker)
 
 
-def test_bins_and_roles_come_from_the_whole_of_a_sorted_log(split, monkeypatch):
-    monkeypatch.setattr(survey, "SAMPLED_EVENTS", 1000)
+def test_bins_and_roles_come_from_the_whole_of_a_sorted_log(split):
     log = TRAINING[:6000].assign(price=np.arange(6000.0))
     log.loc[5999, "price"] += 0.5
     model = fit(CMFRanker(), split(log, 1000, 1010, 1020))
@@ -122,9 +121,7 @@ def test_bins_and_roles_come_from_the_whole_of_a_sorted_log(split, monkeypatch):
     np.testing.assert_allclose(edges / 6000, np.arange(1, len(edges) + 1) / (len(edges) + 1), atol=0.06)
 
 
-def test_the_user_column_is_found_where_a_sample_of_events_would_mislead(split, monkeypatch):
-    monkeypatch.setattr(survey, "SAMPLED_EVENTS", 2000)
-    monkeypatch.setattr(survey, "SAMPLED_LABELS", 50)
+def test_the_user_column_is_found_where_a_sample_of_events_would_mislead(split):
     rng = np.random.default_rng(0)
     sizes = {"town": 200, "user": 15_000, "item": 30}
     log = pd.DataFrame({name: rng.integers(size, size=60_000) for name, size in sizes.items()})

@@ -163,8 +163,8 @@ def test_an_instant_scores_alike_in_any_zone_or_as_text():
 def test_whole_numbers_that_hardly_repeat_are_pointed_out():
     cents = np.random.default_rng(0).integers(20_000, size=500)
     with pytest.warns(UserWarning, match="'cents' is taken as .* labels"):
-        CMFRegressor().fit({"cents": cents}, cents)
-    assert CMFRegressor(roles={"cents": "number"}).fit({"cents": cents}, cents).score({"cents": cents}, cents) > 0.98
+        CMFRegressor().fit({"cents": cents}, cents % 2)
+    assert CMFRegressor().fit({"cents": cents}, cents).score({"cents": cents}, cents) > 0.98
 
 
 def test_the_regressor_stays_within_the_range_seen():

@@ -1,0 +1,43 @@
+"""A partition's events in the few bytes that they need to travel to the calling process."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from cmf_core._types import Array, ArrowArray, Name
+from cmf_core.dask.tasks import Partition
+from cmf_core.tables.arrays import combined, without_views
+from cmf_core.tables.numbering import is_text
+from cmf_core.tables.table import Table, as_table
+from cmf_core.tables.text import TEXT
+
+
+class PackedEvents(NamedTuple):
+    names: list[Name]
+    columns: pa.Table  # by position, since Arrow's names are text
+    weights: Array | None
+
+    @classmethod
+    def of(cls, events: Partition, weights: Array | None) -> "PackedEvents":
+        table = as_table(events).with_index()
+        columns = {str(position): _packed(table.column(name)) for position, name in enumerate(table.names)}
+        return cls(table.names, pa.table(columns), weights)
+
+    def joined(self, other: "PackedEvents") -> "PackedEvents":
+        columns = pa.concat_tables([self.columns, other.columns], promote_options="permissive")
+        weights = None if self.weights is None or other.weights is None else np.append(self.weights, other.weights)
+        return PackedEvents(self.names, columns, weights)
+
+    @property
+    def table(self) -> Table:
+        return Table(dict(zip(self.names, self.columns.columns, strict=True)), len(self.columns), "pandas")
+
+
+def _packed(column: ArrowArray) -> ArrowArray:
+    """Text as codes, and all else as it is."""
+    column = combined(without_views(column))
+    column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    if column.null_count == len(column):
+        return pa.nulls(len(column))
+    return column.cast(TEXT).dictionary_encode() if is_text(column.type) else column

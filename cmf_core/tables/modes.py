@@ -1,0 +1,73 @@
+"""How a column becomes modes: as labels, as quantile bins of a number, or as the parts of a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cmf_core._types import Array, Name
+from cmf_core.tables.arrays import to_arrow
+from cmf_core.tables.cells import Cells, read_cells
+from cmf_core.tables.epochs import DAY
+from cmf_core.tables.table import Table, naming
+
+PARTS = {"label": ("label",), "number": ("number",), "time": ("hour", "weekday", "period"), "ignore": ()}
+MOST_BINS = 32
+_WEEKDAY_OF_1970 = 3
+
+
+class Mode(NamedTuple):
+    column: Name
+    part: str = "label"
+    edges: Array | None = None  # between the bins of a number or a period
+    zone: str | None = None  # in which the hours and weekdays of times that have a zone are read
+    notation: str | None = None  # of the training column: its decimal mark, date format or unit of time
+
+    @property
+    def name(self) -> Name:
+        return self.column if self.part in ("label", "number") else f"{self.column}.{self.part}"
+
+    def read(self, table: Table) -> Cells:
+        if self.part == "label":
+            column = table.column(self.column)
+            with naming(self.column):
+                return read_cells(column)
+        values = self.values(table)
+        bins = np.nan_to_num(values) if self.edges is None else np.searchsorted(self.edges, values, side="right")
+        return read_cells(to_arrow(bins.astype(np.int16), ~np.isnan(values)))
+
+    def values(self, table: Table) -> Array:
+        """The numbers, instants, hours or weekdays, with NaN where missing."""
+        if self.part == "number":
+            return table.numbers(self.column, self.notation).values
+        times = table.times(self.column, self.notation)
+        if self.part == "period":
+            return times.instants
+        span, cycle, first = (3600, 24, 0) if self.part == "hour" else (DAY, 7, _WEEKDAY_OF_1970)
+        counts = np.floor(times.on_clock(self.zone) / span) + first
+        return np.asarray(counts - cycle * np.floor(counts / cycle))
+
+
+def plan_modes(table: Table, name: Name, role: str, stated: str | None) -> list[Mode]:
+    if role == "number":
+        numbers = table.numbers(name, None, stated)
+        return [Mode(name, "number", quantile_edges(numbers.values), None, stated or numbers.notation)]
+    if role == "time":
+        times = table.times(name, None, stated)
+        notation = times.notation or stated
+        cycles = [Mode(name, part, None, times.zone, notation) for part in ("hour", "weekday")]
+        return [*cycles, Mode(name, "period", quantile_edges(times.instants), None, notation)]
+    return [Mode(name)] if role == "label" else []
+
+
+def quantile_edges(values: Array) -> Array:
+    """Edges midway between values, for about the cube root of their count in bins."""
+    ordered = np.sort(values[np.isfinite(values)])
+    n_bins = int(np.clip(1.5 * len(ordered) ** (1 / 3), 2, MOST_BINS))
+    steps = np.flatnonzero(ordered[1:] > ordered[:-1])
+    if len(steps) >= n_bins:
+        wanted = np.arange(1, n_bins) * len(ordered) / n_bins - 1
+        # Both sides of a value that a quantile falls within, so that a common value gets a bin to itself.
+        after = np.searchsorted(steps, wanted).clip(max=len(steps) - 1)
+        heavy = np.diff(steps, prepend=-1)[after] > len(ordered) / n_bins
+        steps = steps[np.union1d(after, (after[heavy] - 1).clip(min=0))]
+    return np.asarray(ordered[steps] / 2 + ordered[steps + 1] / 2)
