@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from cmf_core import _openmp
+
 if TYPE_CHECKING:
     from cmf_core import tensor as tensor
     from cmf_core.base.files import ModelFileError as ModelFileError
@@ -38,6 +40,8 @@ __all__ = [
     "load",
     "tensor",
 ]
+
+_openmp.start()
 
 
 def __getattr__(name: str) -> Any:

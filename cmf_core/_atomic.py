@@ -1,13 +1,16 @@
 """Work that happens whole or not at all."""
 
 import os
-import shutil
 import signal
+import stat
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+_OPEN_FILES = "/proc/self/fd"
+_ENDING_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
 @contextmanager
@@ -21,16 +24,46 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: the folder {target.parent} does not exist")
     draft = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.tmp")
-    try:
-        with open(draft, "xb") as file:
+    with _removing(draft):
+        nameless = _open_nameless(target.parent)
+        with nameless or open(draft, "xb") as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                os.chmod(file.fileno() if nameless else draft, stat.S_IMODE(target.stat().st_mode))
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if nameless:  # Python follows the link only when it is given a descriptor, which an absolute path overrides
+                os.link(f"{_OPEN_FILES}/{file.fileno()}", draft, src_dir_fd=file.fileno())
         os.replace(draft, target)
+
+
+def _open_nameless(folder: Path) -> BinaryIO | None:
+    """A file that vanishes however the process ends, where the system has such files."""
+    if hasattr(os, "O_TMPFILE") and os.path.isdir(_OPEN_FILES):
+        with suppress(OSError):
+            return open(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    return None
+
+
+@contextmanager
+def _removing(draft: Path) -> Iterator[None]:
+    """Remove a file after the block, or before a signal that would end the process without unwinding it."""
+
+    def remove_and_end(number: int, _: object) -> None:
+        draft.unlink(missing_ok=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    in_main = threading.current_thread() is threading.main_thread()
+    fatal = [number for number in _ENDING_SIGNALS if in_main and signal.getsignal(number) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, remove_and_end)
+    try:
+        yield
     finally:
         draft.unlink(missing_ok=True)
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
 
 
 @contextmanager

@@ -1,12 +1,14 @@
 """Refusing what cannot fit in memory, before it is allocated."""
 
 import math
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
 _ALWAYS_FITS = 1 << 27
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -15,11 +17,23 @@ class TooLargeError(MemoryError, ValueError):
 
 @cache
 def memory_limit() -> int:
-    """The machine's memory in bytes, or its container's where that is less."""
+    """The machine's memory in bytes, or its container's or job's where that is less."""
     import psutil
 
-    texts = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if path.exists()]
+    texts = [path.read_text().strip() for path in _limit_files() if os.access(path, os.R_OK)]
     return min([int(psutil.virtual_memory().total), *(int(text) for text in texts if text.isdigit())])
+
+
+def _limit_files() -> Iterator[Path]:
+    """Those of this process's cgroups, in version 2 or 1, and of each cgroup above them."""
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        own = Path(path.lstrip("/"))
+        for group in own, *own.parents:
+            if not controllers:
+                yield _CGROUP_ROOT / group / "memory.max"
+            elif "memory" in controllers.split(","):
+                yield _CGROUP_ROOT / "memory" / group / "memory.limit_in_bytes"
 
 
 def format_bytes(n_bytes: float) -> str:

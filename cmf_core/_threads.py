@@ -2,12 +2,12 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
-from cmf_core import _native
+from cmf_core import _native, _openmp
 from cmf_core._checks import check_integer
 
 T = TypeVar("T")
@@ -17,16 +17,14 @@ R = TypeVar("R")
 WORK_PER_THREAD = 32_768
 
 _worker = threading.local()
-_forked = False
 _blas_lock = threading.Lock()
 _blas_users = 0
 _blas_limit: Any = None
 
 
 def _after_fork() -> None:
-    # libgomp hangs in a child that starts a team after its parent has had one.
-    global _forked, _blas_lock
-    _forked, _blas_lock = True, threading.Lock()
+    global _blas_lock
+    _blas_lock = threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):
@@ -38,6 +36,7 @@ def usable_cores() -> int:
     """The cores that affinity and cgroup quotas allow."""
     from joblib import cpu_count
 
+    _openmp.unpin()
     return int(cpu_count())
 
 
@@ -45,8 +44,9 @@ def thread_count(n_threads: int | None, work: float = float("inf")) -> int:
     """The threads for a call: those asked for, but no more than there are cores, or than `work` can keep busy."""
     if n_threads is not None and n_threads != -1:
         check_integer(n_threads, "n_threads", least=1)
-    if work < 2 * WORK_PER_THREAD or _forked or n_threads == 1 or not _native.runtime.openmp_version():
+    if work < 2 * WORK_PER_THREAD or _openmp.forked or n_threads == 1 or not _native.runtime.openmp_version():
         return 1
+    _openmp.unpin()
     wanted = _native.runtime.max_threads() if n_threads is None or n_threads == -1 else n_threads
     return int(min(wanted, usable_cores(), work / WORK_PER_THREAD))
 
@@ -57,6 +57,19 @@ def map_in_threads(function: Callable[[T], R], items: Iterable[T], n_threads: in
     if n_threads == 1 or len(items) < 2:
         return [function(item) for item in items]
     return _wait_for(function, items, n_threads)
+
+
+def map_ahead(function: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
+    """The calls run in order on another thread, one ahead of the result that is in use."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as pool:
+        pending = []
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 1:
+                yield pending.pop(0).result()
+        yield from (call.result() for call in pending)
 
 
 def interruptibly(function: Callable[[], R]) -> R:

@@ -44,16 +44,7 @@ def _is_built(module: str) -> bool:
 
 
 def _load(module: str) -> Any:
-    # libgomp reads this once, as it loads. By default its threads spin for milliseconds while they wait, so that on a
-    # machine with other work to do, each parallel loop can cost a whole time slice.
-    ours = not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
-    if ours:
-        os.environ["GOMP_SPINCOUNT"] = "5000"
-    try:
-        return import_module(f"_cmf_kernels.{module}")
-    finally:
-        if ours:
-            os.environ.pop("GOMP_SPINCOUNT", None)
+    return import_module(f"_cmf_kernels.{module}")
 
 
 def available_paths() -> list[str]:
