@@ -141,7 +141,7 @@ def _add_events_argument(parser: argparse.ArgumentParser, metavar: str = "EVENTS
         "files",
         nargs="+",
         metavar=metavar,
-        help="CSV, TSV, JSON Lines, Parquet or xlsx files, also compressed; a pattern; or - for standard input",
+        help="CSV, TSV, JSON Lines, Parquet or workbooks, also compressed; a pattern; or - for standard input",
     )
 
 
@@ -155,7 +155,7 @@ def _add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     add("--quoting", choices=("double", "backslash", "none"), help="how a quote within quotes is written")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
-    add("--keep-totals", action="store_true", help="read a last row that looks like totals as an event")
+    add("--keep-totals", action="store_true", help="read a last row that says Total as an event")
     add("--sheet", metavar="NAME", help="the sheet of a workbook (default: the first)")
     add(
         "--format",

@@ -18,7 +18,7 @@ from cmf_core.tables.text import TEXT
 
 
 def run(arguments: argparse.Namespace) -> None:
-    check_output(arguments.output, [arguments.model])
+    check_output(arguments.output, [arguments.model, *arguments.files])
     saved = SavedModel(arguments)
     position = saved.class_position(arguments.target_class)
     with closing(saved.batches(arguments.files, "scoring")) as batches:

@@ -4,7 +4,7 @@ import argparse
 import codecs
 from collections.abc import Callable
 
-FORMATS = ("csv", "tsv", "jsonl", "parquet", "xlsx")
+FORMATS = ("csv", "tsv", "jsonl", "parquet", "xlsx", "xls", "ods")
 ROLES = ("label", "number", "time", "ignore")
 
 

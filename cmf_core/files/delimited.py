@@ -1,15 +1,11 @@
-"""CSV, TSV and their like.
-
-Arrow parses the blocks that are well formed. It neither names a bad line nor minds a stray quote, so any other block
-goes to the standard library's strict parser, which does both.
-"""
+"""CSV, TSV and their like, parsed by Arrow. It takes any quote on trust, so the quotes are checked here."""
 
 import csv
 import io
-import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,166 +14,140 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from cmf_core._extras import import_extra
+from cmf_core._threads import map_ahead
 from cmf_core._types import Array
+from cmf_core.files.csv_text import FORMULA
 from cmf_core.files.errors import FileError
-from cmf_core.files.grid import read_grid, rows_of_records
-from cmf_core.files.header import FIRST_ROWS, Header, find_header
+from cmf_core.files.grid import Record, find_header, read_grid
 from cmf_core.files.options import ReadOptions
-from cmf_core.files.rows import Origin, Record, Rows
-from cmf_core.files.text import Text, count_byte
-from cmf_core.tables.arrays import combined
+from cmf_core.files.rows import Rows, numbered
+from cmf_core.files.text import LONGEST_LINE, Block, count_lines
 
-_DELIMITERS = ",\t;|"
-_SNIFFED_CHARACTERS = 1 << 13
-_PIECE_BYTES = 1 << 19  # that one of Arrow's threads parses
-_LONGEST_CELL = 1 << 24
-_MOST_CELL_LINES = 1000  # past which a cell is left to the strict parser
-_STAND_IN = "\x1f"  # for a delimiter that is not one ASCII character, which is all that the parsers take
+_QUOTED = {"double": r'"(?:[^"]|"")*"', "backslash": r'"(?:[^"\\]|""|\\(?s:.))*"'}
+_GUARDED = f"^'({FORMULA})"
 
 
-def read_delimited(text: Text, options: ReadOptions) -> Iterator[Rows]:
-    csv.field_size_limit(_LONGEST_CELL)
-    parser = _Parser(text, options)
-    parts = itertools.chain([parser.as_rows([])], itertools.starmap(parser.parse, text.blocks()))
-    return read_grid(parts, parser.header, options)
-
-
-def _dialect(text: Text, options: ReadOptions) -> tuple[str, str]:
-    """The delimiter and the quoting."""
-    delimiter, quoting = options.delimiter, options.quoting
-    if stated := re.fullmatch(r'"?sep=(.)"?\s*', "".join(text.peek(1))):  # as Excel understands it
-        delimiter = delimiter or stated[1]
-        text.skip(1)
-    sample = "".join(text.peek(FIRST_ROWS))[:_SNIFFED_CHARACTERS].replace("\0", "")
-    possible = [delimiter] if delimiter else [mark for mark in _DELIMITERS if mark in sample] or [","]
-    # The sniffer takes longer to load than a small file to fit, so it is asked only when there is a choice.
-    if delimiter or (possible in ([","], ["\t"]) and '\\"' not in sample):
-        return possible[0], quoting or "double"
-    found = import_extra("clevercsv", "files").Detector().detect(sample, delimiters=possible)
-    escaped = found is not None and found.escapechar == "\\" and '\\"' in sample
-    return (found and found.delimiter) or ",", quoting or ("backslash" if escaped else "double")
+def read_delimited(blocks: Iterator[Block], file: str, options: ReadOptions) -> Iterator[Rows]:
+    line, data = next(blocks, (1, b""))
+    if stated := re.match(rb'"?sep=([\t -~])"? *\n', data):  # as Excel understands it
+        line, data = line + 1, data[stated.end() :]
+        options = options._replace(delimiter=options.delimiter or stated[1].decode())
+    parser = _Parser(file, data, options)
+    blocks = parser.whole_records(chain([(line, data)], blocks))
+    line, data = next(blocks, (1, b""))
+    header = find_header(parser.heading(line, data), file, "line", options)
+    tall = [(header.lines.start, i, name) for i, name in enumerate(header.names) if "\n" in name]
+    parser.check_tall(tall, len(header.names))
+    above = max(header.lines.stop - line, 0)
+    blocks = chain([(line + above, data.split(b"\n", above)[-1] or b"\n")], blocks)
+    return read_grid(map_ahead(lambda block: parser.parse(*block, header.names), blocks), header, options)
 
 
 class _Parser:
-    def __init__(self, text: Text, options: ReadOptions) -> None:
-        self._text = text
-        self._delimiter, self._quoting = _dialect(text, options)
-        self._mark = self._delimiter if len(self._delimiter.encode()) == 1 else _STAND_IN
-        self.header = self._read_header(options)
+    def __init__(self, file: str, head: bytes, options: ReadOptions) -> None:
+        sample = head[:8192].decode(errors="ignore").replace("\0", "")
+        marks = [options.delimiter] if options.delimiter else [mark for mark in ",\t;|" if mark in sample] or [","]
+        if not options.delimiter and marks not in ([","], ["\t"]):  # the sniffer is slow to load
+            found = import_extra("clevercsv", "files").Detector().detect(sample, delimiters=marks)
+            marks = [(found and found.delimiter) or ","]
+        self.file, self.delimiter, self.vouched = file, marks[0], options.quoting is not None
+        self.mark = self.delimiter if len(self.delimiter.encode()) == 1 else "\x1f"  # Arrow takes one byte
+        self.quoting = options.quoting or min(_QUOTED, key=lambda quoting: len(self._unclosed(head, quoting)))
+        self.quote = None if self.quoting == "none" else '"'
+        self.escape = "\\" if self.quoting == "backslash" else None
 
-    def _read_header(self, options: ReadOptions) -> Header:
-        text, first = self._text, self._text.line
-        lines = text.peek(FIRST_ROWS)
-        records = list(self._records(lines, first, strict=False))
-        header = find_header(records, text.name, "line", options)
-        text.skip(records[header.n_records][0] - first if header.n_records < len(records) else len(lines))
-        return header
+    def _cell(self, quoting: str) -> str:
+        """The pattern of a cell and the mark after it."""
+        ends = f"\\n\\x{ord(self.mark):02x}"
+        return rf' *((?:{_QUOTED[quoting]} *|[^" {ends}][^{ends}]*)?[{ends}])'
 
-    def parse(self, numbers: range, block: bytes) -> Rows:
-        quoted = self._quoting != "none" and b'"' in block
-        if quoted:
-            block += self._rest_of_cell(block)
-            numbers = range(numbers.start, self._text.line)
-        if (table := self._parse_regular(block, quoted)) is not None:
-            starts = numbers if len(table) == len(numbers) else _first_lines(table, numbers.start)
-            return Rows(table, [Origin(self._text.name, "line", starts)], delimiter=self._delimiter)
-        lines = io.StringIO(block.decode()).readlines()
-        return self.as_rows(list(filter(self._is_event, self._records(lines, numbers.start, strict=True))))
+    def _unclosed(self, data: bytes, quoting: str) -> bytes:
+        """All from the first record in which a cell begins with a quote and does not end with one."""
+        if quoting == "none" or b'"' not in data:
+            return b""
+        if pc.match_substring_regex(data, rf"\A(?:{self._cell(quoting)})*\z").as_py():  # quicker than finding the end
+            return b""
+        return bytes(pc.replace_substring_regex(data, rf"\A(?:{self._cell(quoting)})*(?m:^)", "").as_py())
 
-    def as_rows(self, records: list[Record]) -> Rows:
-        return replace(rows_of_records(records, self.header.names, self._text.name, "line"), delimiter=self._delimiter)
-
-    def _rest_of_cell(self, block: bytes) -> bytes:
-        """The lines that close the block's last quote. If it was a stray one, they only make the block longer."""
-        lines: list[str] = []
-        n_quotes = count_byte(block, '"')
-        while n_quotes % 2 and len(lines) < _MOST_CELL_LINES and (line := self._text.read_line()):
-            lines.append(line)
-            n_quotes += line.count('"')
-        return "".join(lines).encode()
-
-    def _parse_regular(self, block: bytes, quoted: bool) -> pa.Table | None:
-        if self._quoting == "backslash" and b"\\" in block:
-            return None
-        if self._mark != self._delimiter:
-            block = block.replace(self._delimiter.encode(), self._mark.encode())
-        if quoted and not _has_plain_quotes(block, self._mark):
-            return None
-        positions = [str(position) for position in range(len(self.header.names))]
-        # A thread of Arrow's that lets go of Python's bytes while the process exits would abort it.
-        copy = pa.BufferOutputStream()
-        copy.write(block)
-        try:
-            table = pyarrow.csv.read_csv(
-                copy.getvalue(),
-                pyarrow.csv.ReadOptions(column_names=positions, block_size=_PIECE_BYTES),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self._mark,
-                    quote_char='"' if quoted else False,
-                    newlines_in_values=quoted,
-                    ignore_empty_lines=False,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(positions, pa.string()),
-                    null_values=[""],
-                    strings_can_be_null=True,
-                    check_utf8=False,
-                ),
+    def whole_records(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        """Blocks that do not end within a quoted cell."""
+        rest = b""
+        for line, fresh in blocks:
+            data = rest + (fresh if self.mark == self.delimiter else fresh.replace(self.delimiter.encode(), b"\x1f"))
+            line, rest = line - count_lines(rest), self._unclosed(data, self.quoting)
+            if whole := data.removesuffix(rest):
+                yield line, whole
+            if len(rest) > LONGEST_LINE:
+                break
+        if rest:
+            raise FileError(
+                f"{self.file}, line {line + count_lines(whole)}: a quoted cell is not closed, or has text after its "
+                'quote; if quotes are plain text here, give --quoting none, or --quoting backslash for \\"'
             )
-        except pa.ArrowInvalid:
-            return None
-        return table.rename_columns(self.header.names)
 
-    def _records(self, lines: list[str], first: int, strict: bool) -> Iterator[Record]:
-        """The records that begin in these lines. When strict, the last one may run on into the file."""
-        source: Iterable[str] = itertools.chain(lines, iter(self._text.read_line, "")) if strict else lines
-        quoting: Any = csv.QUOTE_NONE if self._quoting == "none" else csv.QUOTE_MINIMAL
+    def heading(self, first: int, data: bytes) -> Iterator[Record]:
+        """The records among which the header is sought. They differ in width, which Arrow does not allow."""
+        csv.field_size_limit(2 * LONGEST_LINE)
+        text, lines = io.StringIO(data.decode()), range(first)
         reader = csv.reader(
-            (line.replace(self._delimiter, self._mark) for line in source),
-            delimiter=self._mark,
-            quoting=quoting,
-            escapechar="\\" if self._quoting == "backslash" else None,
-            skipinitialspace=True,
-            strict=strict,
+            text, delimiter=self.mark, quotechar=self.quote, escapechar=self.escape, skipinitialspace=True
         )
-        while reader.line_num < len(lines):
-            number = first + reader.line_num
-            try:
-                yield number, next(reader)
-            except csv.Error:
+        for cells in reader:
+            lines = range(lines.stop, first + reader.line_num)
+            yield lines, [re.sub(_GUARDED, r"\1", cell) if cell[:1] == "'" else cell for cell in cells]
+
+    def parse(self, first: int, data: bytes, names: list[str]) -> Rows:
+        def set_aside(row: Any) -> str:
+            ragged.append(row)
+            return "skip"
+
+        quoted = self.quote is not None and b'"' in data
+        if quoted and re.search(b' "(?<![^ \n\\x%02x] ")' % ord(self.mark), data):  # Arrow sees no quote after a space
+            data = pc.replace_substring_regex(data, self._cell(self.quoting), r"\1").as_py()
+        ragged: list[Any] = []
+        reading = pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1)
+        parsing = pyarrow.csv.ParseOptions(delimiter=self.mark, ignore_empty_lines=False, invalid_row_handler=set_aside)
+        parsing.quote_char, parsing.escape_char = quoted and '"', self.escape or False
+        converting = pyarrow.csv.ConvertOptions(check_utf8=False, null_values=[""], strings_can_be_null=True)
+        converting.column_types = dict.fromkeys(names, pa.string())
+        table = pyarrow.csv.read_csv(pa.BufferReader(data), reading, parsing, converting)
+        regular = len(table) == count_lines(data)
+        lines = first + np.arange(len(table)) if regular else self._first_lines(table, ragged, first)
+        columns = table.columns
+        if b"'" in data and re.search(f"'{FORMULA}".encode(), data):
+            columns = [pc.replace_substring_regex(column, _GUARDED, r"\1") for column in columns]
+        if quoted and self.mark != self.delimiter:
+            columns = [pc.replace_substring(column, self.mark, self.delimiter) for column in columns]
+        return replace(numbered(pa.table(columns, names), self.file, "line", lines), delimiter=self.delimiter)
+
+    def _first_lines(self, table: pa.Table, ragged: list[Any], first: int) -> Array:
+        """The line on which each row begins. A row of another width must be blank, and no cell may hide rows."""
+        breaks = np.array([pc.count_substring(column, "\n").fill_null(0) for column in table.columns])
+        kept = ~np.isin(np.arange(len(table) + len(ragged)), [row.number - 1 for row in ragged])
+        heights = np.ones(len(kept), np.int64)
+        heights[kept] += breaks.sum(axis=0)
+        lines = first + np.cumsum(heights) - heights
+        for row in ragged:
+            if row.text.replace(self.mark, "").replace('""', "").strip():
                 raise FileError(
-                    f"{self._text.name}, line {number}: a quoted cell is not closed, or has text after its quote; "
-                    'if quotes are plain text here, give --quoting none, or --quoting backslash for \\"'
-                ) from None
+                    f"{self.file}, line {lines[row.number - 1]}: {row.actual_columns} cells where the header has "
+                    f"{len(breaks)}, with {self.delimiter!r} between cells; mend it, or see --delimiter and --skip"
+                )
+        lines = np.asarray(lines[kept])
+        tall = np.argwhere(breaks.T).tolist()
+        self.check_tall([(lines[row], i, table[i][row].as_py()) for row, i in tall], len(breaks))
+        return lines
 
-    def _is_event(self, record: Record) -> bool:
-        number, cells = record
-        if len(cells) == len(self.header.names):
-            return True
-        if not any(cell.strip() for cell in cells):
-            return False
-        expected = "the header has" if self.header.number else "--names gives"
-        raise FileError(
-            f"{self._text.name}, line {number}: {len(cells)} cell{'s' * (len(cells) != 1)} where {expected} "
-            f"{len(self.header.names)}, with {self._delimiter!r} between cells; "
-            "mend the line, or see --delimiter and --skip"
-        )
-
-
-def _first_lines(table: pa.Table, first: int) -> Array:
-    """The line on which each row begins, where cells hold line breaks."""
-    heights = np.ones(len(table), np.int64)
-    for cells in map(combined, table.columns):
-        offsets = np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1)
-        breaks = np.flatnonzero(np.frombuffer(cells.buffers()[2] or b"", np.uint8, offsets[-1]) == ord("\n"))
-        heights += np.bincount(np.searchsorted(offsets, breaks, "right") - 1, minlength=len(cells))
-    return np.asarray(first + np.cumsum(heights) - heights)
-
-
-def _has_plain_quotes(block: bytes, mark: str) -> bool:
-    """Whether each cell that begins with a quote also ends with one."""
-    delimiter = f"\\x{ord(mark):02x}"
-    cell = rf'"(?:[^"]|"")*"| *(?:[^" \n{delimiter}][^\n{delimiter}]*)?'
-    offsets = pa.py_buffer(np.array([0, len(block)], np.int64))
-    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(block)])
-    return bool(pc.match_substring_regex(whole, rf"\A(?:(?:{cell})[\n{delimiter}])*\z")[0].as_py())
+    def check_tall(self, cells: list[tuple[int, int, str]], width: int) -> None:
+        """Refuse a cell of several lines, given with its line and column, that two stray quotes may have made."""
+        hiding = []
+        for line, column, cell in () if self.vouched else cells:
+            lines = (self.mark * column + cell + self.mark * (width - 1 - column)).split("\n")
+            fitting = [text.count(self.mark) == width - 1 for text in lines if text.strip()]
+            hiding += [(line, len(lines))] if sum(fitting) > max(0.75 * len(fitting), 1) else []
+        for line, height in hiding:
+            if 2 * len(hiding) >= len(cells) or height > 10:  # among many texts, a short one may look so by chance
+                raise FileError(
+                    f"{self.file}, line {line}: the {height} lines of a quoted cell look like rows; "
+                    "give --quoting none if quotes are plain text here, or --quoting double if it is one cell"
+                )

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from cmf_core.files.errors import FileError
 
+MOST_COLUMNS = 4096
+
 
 def clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip()
@@ -22,7 +24,9 @@ def respell(names: Sequence[str], spellings: Iterable[str]) -> list[str]:
     return [wanted.get(folded(name), name) if counts[folded(name)] == 1 else name for name in names]
 
 
-def check_distinct(names: Iterable[str], place: str) -> None:
+def check_names(names: Sequence[str], place: str) -> None:
+    if len(names) > MOST_COLUMNS:
+        raise FileError(f"{place}: {len(names):,} columns are more than the limit of {MOST_COLUMNS:,}")
     for name, count in Counter(filter(None, names)).items():
         if count > 1:
             raise FileError(f"{place}: {count} columns are named {name!r}; rename them with --skip 1 --names A,B,C")

@@ -20,6 +20,8 @@ from cmf_core.files.errors import FileError
 
 STANDARD_INPUT = "-"
 PARQUET = ("parquet", "pq", "parq")
+WORKBOOKS = ("xlsx", "xlsm", "xls", "ods")
+JSON_LINES = ("jsonl", "ndjson", "json")
 
 
 def _only_member(stream: IO[bytes]) -> IO[bytes]:
@@ -41,23 +43,24 @@ _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
 _DAMAGE = (EOFError, OSError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
 
 
+def matching_files(pattern: str) -> list[str]:
+    """A name that exists is never a pattern."""
+    if pattern == STANDARD_INPUT or os.path.exists(pattern):
+        return [pattern]
+    return sorted(filter(os.path.isfile, glob.glob(os.path.expanduser(pattern), recursive=True)))
+
+
 def expand(patterns: Sequence[str]) -> list[str]:
-    """The files that names and patterns stand for. A name that exists is never a pattern."""
-    paths = []
     for pattern in patterns:
         if os.path.isdir(pattern):
             raise FileError(f"{pattern} is a folder; name its files, as in '{os.path.join(pattern, '*.parquet')}'")
-        if pattern == STANDARD_INPUT or os.path.exists(pattern):
-            paths.append(pattern)
-        elif matches := sorted(filter(os.path.isfile, glob.glob(os.path.expanduser(pattern), recursive=True))):
-            paths += matches
-        else:
+        if not matching_files(pattern):
             raise FileError(f"{pattern}: no such file")
-    return paths
+    return [path for pattern in patterns for path in matching_files(pattern)]
 
 
 def display_name(path: str) -> str:
-    return "standard input" if path == STANDARD_INPUT else path
+    return "standard input" if path == STANDARD_INPUT else os.fsencode(path).decode(errors="replace")
 
 
 def endings(path: str, stated: str | None = None) -> tuple[str, str | None]:

@@ -2,45 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from cmf_core._types import Array, ArrowArray
+from cmf_core._types import Array
 from cmf_core.files.errors import FileError, abridged
 from cmf_core.tables.arrays import to_arrow, to_objects
-
-Record = tuple[int, list[str]]  # a line's or a row's number, and its cells
-
-
-class Origin(NamedTuple):
-    file: str
-    unit: str  # "line" or "row"
-    numbers: range | Array  # from 1, as an editor or a spreadsheet counts
 
 
 @dataclass(frozen=True)
 class Rows:
     table: pa.Table
-    origins: Sequence[Origin]  # of consecutive runs of rows
+    file: str  # the first, if there are several
+    places: pa.Table  # for each row, words such as "events.csv, line", and a number from 1
     typed: bool = False  # the file gave each column's type, so its text is meant as text
     delimiter: str | None = None
 
     def __len__(self) -> int:
         return int(self.table.num_rows)
 
-    @property
-    def file(self) -> str:
-        return self.origins[0].file
-
     def place(self, row: int) -> str:
-        """Such as "events.csv, line 12"."""
-        for origin in self.origins:
-            if row < len(origin.numbers):
-                return f"{origin.file}, {origin.unit} {origin.numbers[row]}"
-            row -= len(origin.numbers)
-        raise IndexError(row)
+        return " ".join(str(column[row].as_py()) for column in self.places.columns)
 
     def cell_error(self, name: str, row: int, cause: str) -> FileError:
         value = to_objects(self.table[name].slice(row, 1))[0]
@@ -50,26 +33,19 @@ class Rows:
     def with_table(self, table: pa.Table) -> "Rows":
         return replace(self, table=table)
 
-    def with_columns(self, columns: Sequence[ArrowArray]) -> "Rows":
-        """Others in the place of each, under the same names."""
-        return self.with_table(pa.table(columns, names=self.table.column_names))
-
-    def slice(self, start: int, stop: int) -> "Rows":
-        origins, at = [], 0
-        for origin in self.origins:
-            numbers = origin.numbers[max(start - at, 0) : max(stop - at, 0)]
-            origins += [origin._replace(numbers=numbers)] if len(numbers) else []
-            at += len(origin.numbers)
-        origins = origins or [self.origins[0]._replace(numbers=range(0))]
-        return replace(self, table=self.table.slice(start, stop - start), origins=origins)
+    def __getitem__(self, rows: slice) -> "Rows":
+        return replace(self, table=self.table[rows], places=self.places[rows])
 
     def keep(self, kept: Array) -> "Rows":
-        """The rows of one file where `kept` is true."""
-        (origin,) = self.origins
-        origin = origin._replace(numbers=np.asarray(origin.numbers)[kept])
-        return replace(self, table=self.table.filter(to_arrow(kept)), origins=[origin])
+        return replace(self, table=self.table.filter(to_arrow(kept)), places=self.places.filter(to_arrow(kept)))
+
+
+def numbered(table: pa.Table, file: str, unit: str, numbers: Array | Sequence[int]) -> Rows:
+    """The rows of one file, whose `unit` is "line" or "row"."""
+    words = pa.DictionaryArray.from_arrays(to_arrow(np.zeros(len(table), np.int8)), [f"{file}, {unit}"])
+    return Rows(table, file, pa.table([words, to_arrow(np.asarray(numbers, np.int64))], ["words", "number"]))
 
 
 def concatenate(parts: Sequence[Rows]) -> Rows:
-    origins = [origin for part in parts for origin in part.origins]
-    return replace(parts[0], table=pa.concat_tables([part.table for part in parts]), origins=origins)
+    table, places = pa.concat_tables(part.table for part in parts), pa.concat_tables(part.places for part in parts)
+    return replace(parts[0], table=table, places=places)

@@ -2,86 +2,58 @@
 
 import io
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from cmf_core._extras import import_extra
 from cmf_core.files.errors import FileError, warn
+from cmf_core.files.options import ReadOptions
 
+Block = tuple[int, bytes]  # a line's number, and the lines from there
+
+LONGEST_LINE = 16_000_000
 BLOCK_CHARACTERS = 1 << 21
-HEAD_BYTES = 1 << 20
-
+_HEAD_BYTES = 1 << 20
 # Code page 1250 is left out: on a few accents it cannot be told from the far commoner 1252.
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
 _CODE_PAGES = ("cp1251", "cp1252", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030", "big5")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", *_CODE_PAGES)
 
 
-class Text:
-    def __init__(self, stream: IO[bytes], name: str, encoding: str | None) -> None:
-        buffered: Any = io.BufferedReader(stream, HEAD_BYTES)
-        self.name, self.encoding = name, encoding or _detect_encoding(buffered.peek(), name)
-        self.line = 1  # the number of the next line
-        self._text = io.TextIOWrapper(buffered, self.encoding, "surrogateescape")
-        self._put_back = io.BytesIO()
+def read_blocks(stream: Any, file: str, options: ReadOptions) -> Iterator[Block]:
+    """The lines after `options.skip`."""
+    buffered = io.BufferedReader(stream, _HEAD_BYTES)
+    encoding = options.encoding or _detect_encoding(buffered.peek(), file)
+    with io.TextIOWrapper(buffered, encoding, "surrogateescape") as reader:
+        yield from _blocks(reader, file, options.skip or 0)
 
-    def read_line(self) -> str:
-        """The next line, or "" at the end."""
-        line = self._put_back.readline() or self._decoded(0)
-        self.line += 1
-        return line.decode()
 
-    def skip(self, n_lines: int) -> None:
-        for _ in range(n_lines):
-            if not self.read_line():
-                break
-
-    def peek(self, n_lines: int) -> list[str]:
-        """The next lines, which stay unread."""
-        first = self.line
-        lines = [line for _ in range(n_lines) if (line := self.read_line())]
-        self._put_back, self.line = io.BytesIO("".join(lines).encode() + self._put_back.read()), first
-        return lines
-
-    def blocks(self) -> Iterator[tuple[range, bytes]]:
-        """Line numbers and their lines, each of which has its line end."""
-        while True:
-            first, held = self.line, self._put_back.read()
-            self.line += held.count(b"\n")
-            fresh = self._decoded(BLOCK_CHARACTERS)
-            self.line += count_byte(fresh, "\n")
-            if self.line == first:
-                return
-            yield range(first, self.line), held + fresh
-
-    def _decoded(self, n_characters: int) -> bytes:
+def _blocks(reader: io.TextIOWrapper, file: str, skip: int) -> Iterator[Block]:
+    first = 1
+    while text := reader.read(BLOCK_CHARACTERS) + reader.readline(LONGEST_LINE + 1):
+        text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")  # each of several joined files may have a BOM
         try:
-            text = self._text.read(n_characters) + self._text.readline()
-            text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")  # each of several joined files may have a BOM
-            return (text if not text or text.endswith("\n") else text + "\n").encode()
-        except UnicodeError as error:
-            # A byte that cannot be decoded becomes a lone surrogate, and so fails here, where its line is known.
-            line = self.line + (text.count("\n", 0, error.start) if isinstance(error, UnicodeEncodeError) else 0)
-            raise FileError(
-                f"{self.name}, line {line}: the text is not {self.encoding}; name its encoding, as in --encoding cp1252"
-            ) from None
+            data = (text if text.endswith("\n") else text + "\n").encode()
+        except UnicodeEncodeError as error:  # a byte that could not be decoded has become a lone surrogate
+            line = first + text.count("\n", 0, error.start)
+            raise FileError(f"{file}, line {line}: the text is not {reader.encoding}; give its --encoding") from None
+        end = first + count_lines(data)
+        if len(data) - data.rfind(b"\n", 0, -1) - 2 > LONGEST_LINE:
+            raise FileError(f"{file}, line {end - 1}: the line is longer than the limit of {LONGEST_LINE:,} bytes")
+        if (skipped := max(skip + 1 - first, 0)) < end - first:
+            yield first + skipped, data.split(b"\n", skipped)[-1]
+        first = end
 
 
-def count_byte(data: bytes, character: str) -> int:
-    """Several times as fast as `bytes.count`."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+def count_lines(data: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))  # several times as fast as `count`
 
 
-def _detect_encoding(head: bytes, name: str) -> str:
-    candidates = ("ascii", *_UNICODE, *_CODE_PAGES)
+def _detect_encoding(head: bytes, file: str) -> str:
     detect = import_extra("chardet", "files").detect
-    found = detect(head, max_bytes=HEAD_BYTES, include_encodings=candidates, compat_names=False)
-    encoding: str | None = found["encoding"]
+    encoding = detect(head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
     if encoding is None:
-        raise FileError(
-            f"{name} does not look like text ({found['mime_type']}); say what it is, as in --format parquet, "
-            "--format csv.gz or --encoding utf-8"
-        )
+        raise FileError(f"{file} does not look like text; give --format, as in parquet or csv.gz, or --encoding")
     if encoding in _CODE_PAGES:
-        warn(f"{name} is not UTF-8, and is read as {encoding}; if that is wrong, give --encoding")
-    return "utf-8" if encoding == "ascii" else encoding
+        warn(f"{file} is not UTF-8, and is read as {encoding}; if that is wrong, give --encoding")
+    return "utf-8" if encoding == "ascii" else str(encoding)

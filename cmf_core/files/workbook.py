@@ -1,85 +1,104 @@
-"""Excel workbooks. Each cell becomes the text that a CSV file would hold, as a column's cells may differ in type."""
+"""Workbooks, read by calamine. Each cell becomes the text that a CSV file would hold, as types may be mixed."""
 
-import datetime
-import itertools
-import warnings
-from collections.abc import Generator, Iterator
-from contextlib import closing
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from itertools import chain, islice, zip_longest
 from typing import IO, Any
 
+import pyarrow as pa
+
 from cmf_core._extras import import_extra
+from cmf_core.files.cells import without
 from cmf_core.files.errors import FileError, warn
-from cmf_core.files.grid import read_grid, rows_of_records
-from cmf_core.files.header import FIRST_ROWS, find_header
+from cmf_core.files.grid import FIRST_ROWS, Record, find_header, read_grid
 from cmf_core.files.options import ReadOptions
-from cmf_core.files.rows import Record, Rows
+from cmf_core.files.rows import Rows, numbered
 from cmf_core.tables.table import list_names
 from cmf_core.tables.text import LARGEST_EXACT
 
-_BATCH_ROWS = 1 << 15
+MOST_BYTES = 1 << 30
+MOST_SPARSE_CELLS = 4_000_000  # that a sheet may span if under a twentieth of them are filled
+_FILLED_CELL = rb"""\sr=["']([A-Z]+)%b["'][^>]*+(?<!/)><(?!/)"""
 
 
-def read_workbook(stream: IO[bytes], name: str, options: ReadOptions) -> Iterator[Rows]:
-    with closing(_records(stream, name, options)) as records:
-        first = list(itertools.islice(records, FIRST_ROWS))
-        # A table need not start in column A.
-        margin = min((next(i for i, cell in enumerate(cells) if cell) for _, cells in first), default=0)
-        header = find_header([(number, cells[margin:]) for number, cells in first], name, "row", options)
-        rest = itertools.chain(first[header.n_records :], records)
-        yield from read_grid(_parts(rest, [""] * margin + header.names, name), header, options)
+def read_workbook(stream: IO[bytes], file: str, options: ReadOptions) -> Iterator[Rows]:
+    _check_size(stream, file)
+    sheet, decimal = _load_sheet(stream, file, options.sheet), options.decimal or "."
+    records = (
+        (range(number, number + 1), [value if type(value) is str else _text(value, decimal) for value in values])
+        for number, values in enumerate(sheet.iter_rows(preserve_errors=True), 1)
+        if number > (options.skip or 0) and values.count("") < len(values)
+    )
+    head = list(islice(records, FIRST_ROWS))
+    # A table need not start in the first column, nor be as wide as its title.
+    margin = min((next(i for i, cell in enumerate(cells) if cell) for _, cells in head), default=0)
+    header = find_header(((lines, cells[margin:]) for lines, cells in head), file, "row", options)
+    events = [record for record in head if record[0].start >= header.lines.stop]
+    batches = chain([events], iter(lambda: list(islice(records, FIRST_ROWS)), []))
+    return read_grid((_rows(batch, [""] * margin + header.names, file) for batch in batches), header, options)
 
 
-def _parts(records: Iterator[Record], names: list[str], file: str) -> Iterator[Rows]:
-    while True:
-        batch = list(itertools.islice(records, _BATCH_ROWS))
-        width = max([len(names), *(len(cells) for _, cells in batch)])
-        padded = [(number, _padded(cells, width)) for number, cells in batch]
-        yield rows_of_records(padded, _padded(names, width), file, "row")
-        if len(batch) < _BATCH_ROWS:
-            return
-
-
-def _padded(cells: list[str], width: int) -> list[str]:
-    return cells + [""] * (width - len(cells))
-
-
-def _records(stream: IO[bytes], name: str, options: ReadOptions) -> Generator[Record, None, None]:
-    """The rows that hold anything."""
-    openpyxl = import_extra("openpyxl", "files")
-    warnings.filterwarnings("ignore", module="openpyxl")  # of styles and extensions that it would not write back
-    try:
-        with closing(openpyxl.load_workbook(stream, read_only=True, data_only=True)) as book:
-            sheet = _choose_sheet(book, name, options.sheet)
-            sheet.reset_dimensions()  # some programs state too small a range, which would cut rows off
-            for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-                cells = [_text(value, options.decimal or ".") for value in values]
-                if number > (options.skip or 0) and any(cells):
-                    yield number, cells
-    except (KeyError, SyntaxError, TypeError, IndexError) as error:
-        raise FileError(f"cannot read {name}: it is damaged or not a workbook ({error})") from None
-
-
-def _choose_sheet(book: Any, name: str, wanted: str | None) -> Any:
-    titles = [sheet.title for sheet in book.worksheets]
-    if wanted is not None:
-        if wanted not in titles:
-            raise FileError(f"{name} has no sheet {wanted!r}; --sheet must be one of {list_names(titles)}")
-        return book[wanted]
-    visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-    if len(visible) > 1:
-        warn(
-            f"{name}: reading the first of the sheets {list_names([sheet.title for sheet in visible])}; "
-            "choose another with --sheet"
-        )
-    return visible[0]
+def _rows(records: list[Record], names: list[str], file: str) -> Rows:
+    texts = zip_longest(names, zip(*(cells for _, cells in records), strict=True))
+    columns = [
+        (name or "", without(pa.array(cells or [""] * len(records), pa.string()), [""])) for name, cells in texts
+    ]
+    table = pa.table([column for _, column in columns], [name for name, _ in columns])
+    return numbered(table, file, "row", [lines.start for lines, _ in records])
 
 
 def _text(value: Any, decimal: str) -> str:
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, float):
+    if type(value) is float:
         whole = value.is_integer() and abs(value) <= LARGEST_EXACT
         return str(int(value)) if whole else repr(value).replace(".", decimal)
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return value.date().isoformat()
-    return "" if value is None else str(value)
+    return str(value).lower() if type(value) is bool else str(value)
+
+
+def _load_sheet(stream: IO[bytes], file: str, wanted: str | None) -> Any:
+    calamine = import_extra("python_calamine", "files")
+    try:
+        stream.seek(0)
+        book = calamine.load_workbook(stream)
+        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
+        titles = [sheet.name for sheet in sheets if wanted or sheet.visible == calamine.SheetVisibleEnum.Visible]
+        if wanted and wanted not in titles:
+            raise FileError(f"{file} has no sheet {wanted!r}; --sheet must be one of {list_names(titles)}")
+        if not wanted and len(titles) > 1:
+            warn(f"{file}: reading the first of the sheets {list_names(titles)}; choose another with --sheet")
+        return book.get_sheet_by_name(wanted or titles[0], load_merged_cells=False)
+    except (calamine.CalamineError, IndexError) as error:
+        raise FileError(f"cannot read {file}: it is damaged or not a workbook ({error})") from None
+
+
+def _check_size(stream: IO[bytes], file: str) -> None:
+    """calamine takes memory for every cell up to the farthest that is filled, and aborts if there is too little."""
+    parts = (archive := zipfile.ZipFile(stream)).infolist() if zipfile.is_zipfile(stream) else []
+    parts = [part for part in parts if part.filename.lower().endswith(".xml")]
+    if max(stream.seek(0, io.SEEK_END), sum(part.file_size for part in parts)) > MOST_BYTES:
+        raise FileError(f"{file} unpacks to more than the limit of {MOST_BYTES:,} bytes; save the sheet as CSV")
+    for height, width, filled in chain.from_iterable(_extents(archive.read(part)) for part in parts):
+        if height * width > max(MOST_SPARSE_CELLS, 20 * filled):
+            raise FileError(
+                f"{file}: a sheet spans {height:,} rows and {width:,} columns for {filled:,} filled cells, past the "
+                f"limit of {MOST_SPARSE_CELLS:,} for one so empty; clear the far cells, or save the sheet as CSV"
+            )
+
+
+def _extents(xml: bytes) -> Iterator[tuple[int, int, int]]:
+    """For each sheet in a part of a .xlsx or .ods file: the last filled row and column, and the filled cells."""
+    if b"sheetData" in xml and (last := re.match(b"(?s).*" + _FILLED_CELL % rb"(\d+)", xml)):
+        columns = re.findall(_FILLED_CELL % rb"\d+", xml)
+        widths = (sum((letter - 64) * 26**i for i, letter in enumerate(column[::-1])) for column in set(columns))
+        yield int(last[2]), max(widths), len(columns)
+    for table in xml.split(b"</table:table>")[:-1]:
+        width = max(_count(row, b"table-cell", b"columns") for row in table.split(b"</table:table-row>"))
+        yield _count(table, b"table-row", b"rows"), width, table.count(b"office:value-type")
+
+
+def _count(xml: bytes, tag: bytes, unit: bytes) -> int:
+    """The cells or rows up to the last value. In .ods, one tag may stand for many."""
+    end = xml.find(b">", last) if (last := xml.rfind(b"office:value-type")) >= 0 else 0
+    repeats = re.findall(unit + rb"""-repeated=["'](\d+)""", xml[:end])
+    return xml.count(b"<table:" + tag, 0, end) + sum(map(int, repeats)) - len(repeats)

@@ -3,45 +3,45 @@
 import gzip
 import sys
 import unicodedata
+from collections import deque
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
 from cmf_core._atomic import replacing
-from cmf_core._threads import map_in_threads
+from cmf_core._threads import map_ahead, map_in_threads
 from cmf_core.files.csv_text import as_text, csv_lines
 from cmf_core.files.errors import FileError
-from cmf_core.files.opening import PARQUET, endings
-
-_UNWRITTEN = ("xlsx", "xlsm", "xls", "ods", "json", "jsonl", "ndjson")
-_PIECE_ROWS = 1 << 16
+from cmf_core.files.opening import JSON_LINES, PARQUET, WORKBOOKS, endings
+from cmf_core.tables.arrays import combined, to_floats
 
 
 def write_tables(tables: Iterable[pa.Table], path: str | None, raw: bool) -> None:
     """Write one or more tables of the same columns. Without a path, a terminal gets them aligned, and a pipe as CSV."""
     if path is None or path == "-":
-        if sys.stdout.isatty():
-            _print_aligned(tables)
-        else:
-            _write_csv(tables, sys.stdout.buffer, ",", raw)
-        return
+        return _print_aligned(tables) if sys.stdout.isatty() else _write_csv(tables, sys.stdout.buffer, ",", raw)
     ending, compression = output_format(path)
     with ExitStack() as stack:
         file: Any = stack.enter_context(replacing(path))
         if compression:
             file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
-        if ending in PARQUET:
-            _write_parquet(tables, file)
-        else:
-            _write_csv(tables, file, "\t" if ending == "tsv" else ",", raw)
+        if ending not in PARQUET:
+            return _write_csv(tables, file, "\t" if ending == "tsv" else ",", raw)
+        import pyarrow.parquet as pq
+
+        first = next(tables := iter(tables))
+        # Scores seldom repeat, and to try a dictionary on them takes longer than to write them.
+        repeating = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+        writer = stack.enter_context(pq.ParquetWriter(file, first.schema, use_dictionary=repeating))
+        deque(map_ahead(writer.write_table, chain([first], tables)), maxlen=0)
 
 
 def output_format(path: str) -> tuple[str, str | None]:
     ending, compression = endings(path)
-    if ending in _UNWRITTEN or compression not in (None, "gz"):
+    if ending in WORKBOOKS + JSON_LINES or compression not in (None, "gz"):
         raise FileError(f"cannot write {path}: results go to .csv, .tsv, .csv.gz or .parquet")
     return ending, compression
 
@@ -50,33 +50,17 @@ def _write_csv(tables: Iterable[pa.Table], file: Any, delimiter: str, raw: bool)
     for number, table in enumerate(tables):
         if number == 0:
             file.write(csv_lines([pa.array([name]) for name in table.column_names], delimiter, raw))
-        pieces = [batch.columns for batch in table.to_batches(_PIECE_ROWS) if len(batch)]
+        pieces = [batch.columns for batch in table.to_batches(1 << 16) if len(batch)]
         file.writelines(map_in_threads(lambda columns: csv_lines(columns, delimiter, raw), pieces, pa.cpu_count()))
         file.flush()
-
-
-def _write_parquet(tables: Iterable[pa.Table], file: Any) -> None:
-    import pyarrow.parquet as pq
-
-    tables = iter(tables)
-    first = next(tables)
-    # Scores seldom repeat, and to try a dictionary on them takes longer than to write them.
-    repeating = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
-    with pq.ParquetWriter(file, first.schema, use_dictionary=repeating) as writer, ThreadPoolExecutor(1) as behind:
-        written = behind.submit(writer.write_table, first)
-        del first
-        for table in tables:
-            written.result()
-            written = behind.submit(writer.write_table, table)
-        written.result()
 
 
 def _print_aligned(tables: Iterable[pa.Table]) -> None:
     widths: list[int] = []
     for table in tables:
         numeric = [pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in table.schema.types]
-        for start in range(0, max(len(table), 1), _PIECE_ROWS):
-            columns = [_shown(column) for column in table.slice(start, _PIECE_ROWS).columns]
+        for start in range(0, max(len(table), 1), 1 << 16):
+            columns = list(map(_shown, table.slice(start, 1 << 16).columns))
             if not widths:
                 columns = [[_printable(name), *cells] for name, cells in zip(table.column_names, columns, strict=True)]
                 widths = [max(map(_width, cells)) for cells in columns]
@@ -85,13 +69,10 @@ def _print_aligned(tables: Iterable[pa.Table]) -> None:
 
 
 def _shown(column: pa.ChunkedArray) -> list[str]:
-    if pa.types.is_floating(column.type):
-        return ["" if value is None or value != value else _rounded(value) for value in column.to_pylist()]
-    return [_printable(text or "") for text in as_text(column).to_pylist()]
-
-
-def _rounded(value: float) -> str:
-    return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e15 else f"{value:.2e}"
+    if not pa.types.is_floating(column.type):
+        return [_printable(text or "") for text in as_text(column).to_pylist()]
+    values = to_floats(combined(column)).tolist()
+    return ["" if x != x else f"{x:.4f}" if x == 0 or 1e-3 <= abs(x) < 1e15 else f"{x:.2e}" for x in values]
 
 
 def _printable(text: str) -> str:
@@ -104,5 +85,4 @@ def _width(text: str) -> int:
 
 
 def _padded(text: str, width: int, right: bool) -> str:
-    padding = " " * (width - _width(text))
-    return padding + text if right else text + padding
+    return (text.rjust if right else text.ljust)(width - _width(text) + len(text))

@@ -1,6 +1,5 @@
 import bz2
 import csv
-import datetime
 import gzip
 import io
 import json
@@ -8,7 +7,6 @@ import lzma
 import sys
 import zipfile
 
-import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,7 +15,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cmf_core.files import json_lines, text
-from cmf_core.files.delimited import _Parser
 from cmf_core.files.errors import FileError, FileWarning
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.source import read_batches, read_whole
@@ -105,12 +102,11 @@ SALES = "shop,item,price\n" + "ann,tea,1.5\nbob,jam,2\n" * 2
     [
         (SALES, "Total,,7"),
         (SALES, "Grand total:,,"),
-        (SALES, ",,7.0"),
         (SALES, "Yhteensä,,7"),
         (SALES.replace(",", ";").replace(".", ","), "Summe;4;7,0"),
-        (SALES + "cy,tea,1\n" * 2000, ",,2007"),
+        (SALES + "cy,tea,1\n" * 2000, "Total,,2007"),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_a_row_of_totals_is_left_out(save, table, totals):
     with pytest.warns(FileWarning, match=f"line {len(table.splitlines()) + 1} is a row of totals"):
@@ -124,6 +120,14 @@ def test_a_row_of_totals_is_left_out(save, table, totals):
 def test_a_row_that_only_may_be_totals_stays_with_a_warning(save, table):
     with pytest.warns(FileWarning, match="looks like a row of totals, but is read as an event"):
         assert len(read(save(table))["shop"]) == len(table.splitlines()) - 1
+
+
+@pytest.mark.parametrize("above", [0, 3000])
+@pytest.mark.parametrize("last", [",,7", ",,99999", "cy,,7", "cy,,99999", ",tea,7", "17,,99999", "17,Total,"])
+def test_a_last_row_that_does_not_say_total_is_an_event(save, above, last):
+    table = read(save(SALES + "ann,tea,0\n" * above + last))
+    assert len(table["shop"]) == 5 + above
+    assert [column[-1] or "" for column in table.values()] == last.split(",")
 
 
 def test_a_chance_sum_of_votes_is_an_event(save):
@@ -188,6 +192,50 @@ def test_quoting(save):
     assert read(save('a\tb\n"Al" Y\t"\n'), quoting="none") == {"a": ['"Al" Y'], "b": ['"']}
 
 
+def test_quotes_beside_other_marks(save):
+    assert read(save('a::b\n"x::y"::"z"\n'), delimiter="::") == {"a": ["x::y"], "b": ["z"]}
+    assert read(save('a, b\n "x, ""y""" , "z, "\n')) == {"a": ['x, "y"'], "b": ["z,"]}
+    assert read(save('a,b\nx,"say \\"hi\\", ann"\n'))["b"] == ['say "hi", ann']
+    assert read(save('a,b\nx,"C:\\logs\\"\n'))["b"] == ["C:\\logs\\"]
+    assert read(save('"a\nb",c\nx,y\n')) == {"a\nb": ["x"], "c": ["y"]}
+
+
+@pytest.mark.parametrize("mark", ["\t", ",", ";"])
+@pytest.mark.parametrize("column", range(3))
+@pytest.mark.parametrize(("opened", "closed"), [(0, 1), (5, 7), (120, 420), (498, 499)])
+def test_stray_quotes_never_swallow_rows(save, mark, column, opened, closed):
+    rows = [[f"u{i}", f"Artist {i % 8}", f"Track {i}"] for i in range(500)]
+    rows[opened][column], rows[closed][column] = '"Open Song', 'Long Mix 12"'
+    path = save("".join(mark.join(row) + "\n" for row in [["user", "artist", "track"], *rows]))
+    with pytest.raises(FileError, match=f"line {opened + 2}: the {closed - opened + 1} lines .*--quoting none"):
+        read(path)
+    assert list(map(list, zip(*read(path, quoting="none").values(), strict=True))) == rows
+    assert len(read(path, quoting="double")["user"]) == 500 - (closed - opened)
+
+
+def test_stray_quotes_in_two_columns_or_in_the_header(save):
+    with pytest.raises(FileError, match="line 3: 2 cells"):
+        read(save('a,b,c\nx,y,z\nx,"y,z\nx,y,z"\n'))
+    with pytest.raises(FileError, match="line 1: a quoted cell is not closed"):
+        read(save('a,"b,c\nx,y,z\n'))
+    with pytest.raises(FileError, match=r"line 1: the 3 lines .*--quoting none"):
+        read(save('a,b,"c\nx,y,z\nx,y,z"\nx,y,z\n'))
+
+
+def test_among_real_texts_one_may_look_like_rows(save):
+    notes = ["one\ntwo", "Main St\nParis, TX", "a, b, c\nd", "e\n\nf"]
+    assert read(save(pd.DataFrame({"user": "ann", "note": notes}).to_csv(index=False)))["note"] == notes
+
+
+@given(st.lists(st.sampled_from(["x,y", '"x\n\nz",y', "", " ", ",", ",,,", '""']), max_size=200), st.integers(0, 3))
+def test_every_row_knows_its_line(tmp_path_factory, records, skip):
+    path = tmp_path_factory.getbasetemp() / "lines.csv"
+    path.write_text(content := "title\n" * skip + "\n".join(["a,b", *records, ""]))
+    rows = read_whole([str(path)], ReadOptions(skip=skip, quoting="double"))
+    lines = [number for number, line in enumerate(content.split("\n"), 1) if "x" in line]
+    assert [int(rows.place(row).split()[-1]) for row in range(len(rows))] == lines
+
+
 @pytest.mark.parametrize("filler", ["", FILLER], ids=["early", "late"])
 @pytest.mark.parametrize(
     ("line", "cause"),
@@ -218,7 +266,8 @@ def test_a_malformed_row_is_named_by_its_line(save, filler, line, cause):
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "a.csv.gz", "cannot read .*a.csv.gz"),
         (CLEAN, "a.parquet", "cannot read .*a.parquet"),
         (CLEAN, "a.xlsx", "cannot read .*a.xlsx"),
-        (CLEAN, "a.xls", "save it as .xlsx"),
+        (CLEAN, "a.xls", "cannot read .*a.xls"),
+        (CLEAN, "a.ods", "cannot read .*a.ods"),
         ('{"a": 1}\n\n{"a": 2,}\n', "a.jsonl", "line 3: a line must be one JSON object"),
         ('[{"a": 1}]', "a.json", "convert an array"),
     ],
@@ -235,13 +284,12 @@ def test_any_written_table_comes_back(tmp_path_factory, rows, delimiter):
     with open(path, "w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=delimiter).writerows([("x", "y", "z"), *rows])
     stripped = [tuple(cell.strip() or None for cell in row) for row in rows]
-    assert list(zip(*read(str(path)).values(), strict=True)) == [row for row in stripped if any(row)]
+    assert list(zip(*read(str(path), quoting="double").values(), strict=True)) == [row for row in stripped if any(row)]
 
 
-def test_cells_with_line_breaks_keep_their_lines_and_need_no_slow_parser(save, monkeypatch):
+def test_cells_with_line_breaks_keep_their_lines(save):
     notes = [f'"{i}"' + "\nmore" * (i % 4) for i in range(400)]
     content = pd.DataFrame({"note": notes, "user": "ann", "place": "New\nYork"}).to_csv(index=False)
-    monkeypatch.delattr(_Parser, "_is_event")
     rows = read_whole([save(content)], ReadOptions())
     assert rows.table["note"].to_pylist() == notes
     lines = [number for number, line in enumerate(content.splitlines(), 1) if line.startswith('"')]
@@ -324,11 +372,11 @@ def test_encoded_and_unwanted_columns_still_join_those_of_other_files(save, tmp_
     save("note,user\nx,8\n", "2.csv")
     save(parquet_bytes({"user": [9], "note": [[]]}), "3.parquet")
     options = ReadOptions(expected=("user",), only_expected=True, encoded=True)
+    assert pa.types.is_dictionary(read_whole([str(tmp_path / "1.parquet")], options).table["user"].type)
     table = read_whole([str(tmp_path / "*")], options).table
-    assert pa.types.is_dictionary(table["user"].type)
     assert table.to_pydict() == {"user": ["007", "7"] * 50 + ["8", "9"], "note": [None] * 102}
-    with pytest.raises(FileError, match="column 'user' has the type"):
-        read_whole([str(tmp_path / "3.parquet"), str(tmp_path / "1.parquet")], options)
+    table = read_whole([str(tmp_path / "3.parquet"), str(tmp_path / "1.parquet")], options).table
+    assert table["user"].to_pylist()[:3] == ["9", "007", "7"]
 
 
 def test_json_values(save):
@@ -368,31 +416,6 @@ def test_a_late_json_key_is_not_lost_silently(save, monkeypatch):
     with pytest.warns(FileWarning, match="the key 'b'.*--names"):
         read(path)
     assert read(path, names=("a", "b")) == {"a": ["1", "2"], "b": [None, "3"]}
-
-
-def test_workbook(tmp_path):
-    book, path = openpyxl.Workbook(), str(tmp_path / "a.xlsx")
-    book.active.append(["notes"])
-    sheet = book.create_sheet("log")
-    for row in [
-        [],
-        [None, "user", "price", "when"],
-        [None, "007", 1e-12, datetime.datetime(2024, 1, 2, 3, 4, 5)],
-        [],
-        [None, 7.0, "#DIV/0!", datetime.date(2024, 1, 3)],
-        [None, True],
-    ]:
-        sheet.append(row)
-    book.save(path)
-    rows = read_whole([path], ReadOptions(sheet="log"))
-    assert rows.table.to_pydict() == {
-        "user": ["007", "7", "true"],
-        "price": ["1e-12", "#DIV/0!", None],
-        "when": ["2024-01-02 03:04:05", "2024-01-03", None],
-    }
-    assert rows.place(1).endswith("a.xlsx, row 5")
-    with pytest.warns(FileWarning, match="choose another with --sheet"):
-        assert read(path) == {"notes": []}
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,17 @@
 import csv
 import gzip
 import sys
+import uuid
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cmf_core.files.errors import FileError
+from cmf_core.files.options import ReadOptions
+from cmf_core.files.source import read_whole
 from cmf_core.files.writing import write_tables
 
 TABLE = pa.table({"item": ['say "hi"', "a,b", "two\nlines", None, "é"], "score": [0.1, -5.0, 1e-30, None, 2.0]})
@@ -33,6 +38,27 @@ def test_formulas_stay_text_and_numbers_stay_numbers(capsys):
     assert capsys.readouterr().out.split() == quoted
     write_tables([table], None, raw=True)
     assert capsys.readouterr().out.split() == [cell.lstrip("'") for cell in quoted]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.csv.gz"])
+def test_guarded_texts_come_back(tmp_path, name):
+    labels = ["@ann", "'@ann", "''@ann", "-x7Qk", "+44 20", "=1+1", "-5", "'-5", "'", "'tis", "a'=b", '=a,"b"', "-"]
+    table = pa.table({"@item": labels, "'=note": labels[::-1]})
+    write_tables([table], str(tmp_path / name), raw=False)
+    assert read_whole([str(tmp_path / name)], ReadOptions()).table.to_pydict() == table.to_pydict()
+
+
+@given(st.lists(st.text("a1'\"=+-@,;|\\", min_size=1, max_size=4), min_size=1))
+def test_any_label_comes_back(tmp_path_factory, labels):
+    path = str(tmp_path_factory.getbasetemp() / "labels.csv")
+    write_tables([pa.table({"row": range(len(labels)), "item": labels})], path, raw=False)
+    assert read_whole([path], ReadOptions()).table["item"].to_pylist() == labels
+
+
+def test_uuids_are_written_as_their_text(capsys):
+    ids = [uuid.UUID(int=7), uuid.UUID(int=2**127)]
+    write_tables([pa.table({"user": pa.array([key.bytes for key in ids], pa.uuid())})], None, raw=False)
+    assert capsys.readouterr().out.split() == ["user", *map(str, ids)]
 
 
 def test_nested_cells(capsys):
