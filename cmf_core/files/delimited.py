@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -81,8 +81,9 @@ class _Parser:
                 break
         if rest:
             raise FileError(
-                f"{self.file}, line {line + count_lines(whole)}: a quoted cell is not closed, or has text after its "
-                'quote; if quotes are plain text here, give --quoting none, or --quoting backslash for \\"'
+                f"{self.file}, line {line + count_lines(whole)}: a quoted cell is not closed within {LONGEST_LINE:,} "
+                "bytes, or has text after its quote; if quotes are plain text here, give --quoting none, "
+                'or --quoting backslash for \\"'
             )
 
     def heading(self, first: int, data: bytes) -> Iterator[Record]:
@@ -112,7 +113,7 @@ class _Parser:
         converting.column_types = dict.fromkeys(names, pa.string())
         table = pyarrow.csv.read_csv(pa.BufferReader(data), reading, parsing, converting)
         regular = len(table) == count_lines(data)
-        lines = first + np.arange(len(table)) if regular else self._first_lines(table, ragged, first)
+        lines = np.arange(first, first + len(table)) if regular else self._first_lines(table, ragged, first)
         columns = table.columns
         if b"'" in data and re.search(f"'{FORMULA}".encode(), data):
             columns = [pc.replace_substring_regex(column, _GUARDED, r"\1") for column in columns]
@@ -128,24 +129,29 @@ class _Parser:
         heights[kept] += breaks.sum(axis=0)
         lines = first + np.cumsum(heights) - heights
         for row in ragged:
-            if row.text.replace(self.mark, "").replace('""', "").strip():
+            if any(cell.strip() not in ("", '""') for cell in row.text.split(self.mark)):
+                cells = f"{row.actual_columns} cells" if row.actual_columns > 1 else "1 cell"
                 raise FileError(
-                    f"{self.file}, line {lines[row.number - 1]}: {row.actual_columns} cells where the header has "
+                    f"{self.file}, line {lines[row.number - 1]}: {cells} where the header has "
                     f"{len(breaks)}, with {self.delimiter!r} between cells; mend it, or see --delimiter and --skip"
                 )
         lines = np.asarray(lines[kept])
-        tall = np.argwhere(breaks.T).tolist()
-        self.check_tall([(lines[row], i, table[i][row].as_py()) for row, i in tall], len(breaks))
+        tall: list[tuple[int, int, str]] = []
+        for i in np.flatnonzero(breaks.any(axis=1)).tolist():
+            tall += zip(lines[breaks[i] > 0].tolist(), repeat(i), table[i].filter(breaks[i] > 0).to_pylist())
+        self.check_tall(tall, len(breaks))
         return lines
 
     def check_tall(self, cells: list[tuple[int, int, str]], width: int) -> None:
         """Refuse a cell of several lines, given with its line and column, that two stray quotes may have made."""
         hiding = []
         for line, column, cell in () if self.vouched else cells:
+            if cell.count(self.mark) < width - 1:
+                continue
             lines = (self.mark * column + cell + self.mark * (width - 1 - column)).split("\n")
             fitting = [text.count(self.mark) == width - 1 for text in lines if text.strip()]
             hiding += [(line, len(lines))] if sum(fitting) > max(0.75 * len(fitting), 1) else []
-        for line, height in hiding:
+        for line, height in sorted(hiding):
             if 2 * len(hiding) >= len(cells) or height > 10:  # among many texts, a short one may look so by chance
                 raise FileError(
                     f"{self.file}, line {line}: the {height} lines of a quoted cell look like rows; "

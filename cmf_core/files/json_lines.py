@@ -54,9 +54,10 @@ def _events(blocks: Iterator[Block], file: str) -> Iterator[tuple[int, dict[str,
             try:
                 event, end = decode(line)
                 if type(event) is not dict or end < len(line):
-                    raise ValueError("convert an array with: jq -c '.[]'" if line[0] == "[" else "it holds other text")
+                    raise ValueError("it holds something else")
             except ValueError as error:
                 cause = re.sub(r": line 1 column (\d+).*", r" at character \1", str(error))
+                cause = "convert an array with: jq -c '.[]'" if line[0] == "[" else cause
                 raise FileError(f"{file}, line {number}: a line must be one JSON object ({cause})") from None
             yield number, event
 

@@ -40,7 +40,7 @@ _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     "lz4": lambda stream: pa.CompressedInputStream(stream, "lz4"),
     "zip": _only_member,
 }
-_DAMAGE = (EOFError, OSError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
+_DAMAGE = (EOFError, OSError, NotImplementedError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
 
 
 def matching_files(pattern: str) -> list[str]:

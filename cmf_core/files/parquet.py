@@ -34,12 +34,12 @@ def read_parquet(stream: IO[bytes], name: str, options: ReadOptions) -> Iterator
     batches = file.iter_batches(1 << 18, columns=list(wanted), use_threads=False)
     n_read = 0
     for batch in chain([pa.Table.from_batches([], file.schema_arrow)], batches):
-        numbers, n_read = n_read + np.arange(len(batch)), n_read + len(batch)
+        numbers, n_read = np.arange(n_read + 1, n_read + len(batch) + 1), n_read + len(batch)
         columns = {key: without(batch[key], options.na) if key in wanted else pa.nulls(len(batch)) for key in names}
         for key, span in spans.items():
             if len(span) == file.metadata.num_rows:  # or the notes are those of another table
-                columns[key] = to_arrow(span.start + span.step * numbers)
-        yield replace(numbered(pa.table(columns), name, "row", numbers + 1), typed=True)
+                columns[key] = to_arrow(span.start + span.step * (numbers - 1))
+        yield replace(numbered(pa.table(columns), name, "row", numbers), typed=True)
 
 
 def _encoded_texts(file: pq.ParquetFile) -> list[str]:

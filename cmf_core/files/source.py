@@ -89,6 +89,8 @@ def _read_file(path: str, options: ReadOptions) -> Iterator[Rows]:
         else:
             blocks = read_blocks(stream, name, options)
             head = next(blocks, (1, b""))
+            if ending == "tsv" and b"\t" in head[1].partition(b"\n")[0]:
+                options = options._replace(delimiter=options.delimiter or "\t")
             is_json = ending in JSON_LINES or (ending != "csv" and head[1].startswith((b'{"', b'{ "')))
             parts = (read_json_lines if is_json else read_delimited)(chain([head], blocks), name, options)
         for rows in parts:

@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import chain, islice, zip_longest
 from typing import IO, Any
 
@@ -21,6 +22,7 @@ from cmf_core.tables.text import LARGEST_EXACT
 MOST_BYTES = 1 << 30
 MOST_SPARSE_CELLS = 4_000_000  # that a sheet may span if under a twentieth of them are filled
 _FILLED_CELL = rb"""\sr=["']([A-Z]+)%b["'][^>]*+(?<!/)><(?!/)"""
+_ROWS, _COLUMNS = (re.compile(rb"""%b-repeated=["'](\d+)""" % unit) for unit in (b"rows", b"columns"))
 
 
 def read_workbook(stream: IO[bytes], file: str, options: ReadOptions) -> Iterator[Rows]:
@@ -53,6 +55,8 @@ def _text(value: Any, decimal: str) -> str:
     if type(value) is float:
         whole = value.is_integer() and abs(value) <= LARGEST_EXACT
         return str(int(value)) if whole else repr(value).replace(".", decimal)
+    if type(value) is datetime:
+        return value.isoformat(" ")  # as `str` gives it, but sooner
     return str(value).lower() if type(value) is bool else str(value)
 
 
@@ -93,12 +97,14 @@ def _extents(xml: bytes) -> Iterator[tuple[int, int, int]]:
         widths = (sum((letter - 64) * 26**i for i, letter in enumerate(column[::-1])) for column in set(columns))
         yield int(last[2]), max(widths), len(columns)
     for table in xml.split(b"</table:table>")[:-1]:
-        width = max(_count(row, b"table-cell", b"columns") for row in table.split(b"</table:table-row>"))
-        yield _count(table, b"table-row", b"rows"), width, table.count(b"office:value-type")
+        width = max(_count(row, b"<table:table-cell", _COLUMNS) for row in table.split(b"</table:table-row>"))
+        yield _count(table, b"<table:table-row", _ROWS), width, table.count(b"office:value-type")
 
 
-def _count(xml: bytes, tag: bytes, unit: bytes) -> int:
+def _count(xml: bytes, tag: bytes, repeated: re.Pattern[bytes]) -> int:
     """The cells or rows up to the last value. In .ods, one tag may stand for many."""
+    if b"-repeated" not in xml:  # as in most rows; this counts any empty cells at the end too
+        return xml.count(tag)
     end = xml.find(b">", last) if (last := xml.rfind(b"office:value-type")) >= 0 else 0
-    repeats = re.findall(unit + rb"""-repeated=["'](\d+)""", xml[:end])
-    return xml.count(b"<table:" + tag, 0, end) + sum(map(int, repeats)) - len(repeats)
+    repeats = repeated.findall(xml, 0, end)
+    return xml.count(tag, 0, end) + sum(map(int, repeats)) - len(repeats)

@@ -270,6 +270,8 @@ def test_a_malformed_row_is_named_by_its_line(save, filler, line, cause):
         (CLEAN, "a.ods", "cannot read .*a.ods"),
         ('{"a": 1}\n\n{"a": 2,}\n', "a.jsonl", "line 3: a line must be one JSON object"),
         ('[{"a": 1}]', "a.json", "convert an array"),
+        ('[\n{"a": 1}\n]', "a.json", "line 1: .*convert an array"),
+        ('{"a": 1} {"a": 2}', "a.jsonl", "line 1: a line must be one JSON object"),
     ],
 )
 def test_unreadable_files(save, content, name, message):

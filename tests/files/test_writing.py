@@ -48,11 +48,17 @@ def test_guarded_texts_come_back(tmp_path, name):
     assert read_whole([str(tmp_path / name)], ReadOptions()).table.to_pydict() == table.to_pydict()
 
 
-@given(st.lists(st.text("a1'\"=+-@,;|\\", min_size=1, max_size=4), min_size=1))
-def test_any_label_comes_back(tmp_path_factory, labels):
-    path = str(tmp_path_factory.getbasetemp() / "labels.csv")
+@given(st.lists(st.text("a1'\"=+-@,;|\\", min_size=1, max_size=4), min_size=1), st.sampled_from(["csv", "tsv"]))
+def test_any_label_comes_back(tmp_path_factory, labels, ending):
+    path = str(tmp_path_factory.getbasetemp() / f"labels.{ending}")
     write_tables([pa.table({"row": range(len(labels)), "item": labels})], path, raw=False)
     assert read_whole([path], ReadOptions()).table["item"].to_pylist() == labels
+
+
+def test_a_tsv_is_not_split_at_its_commas(tmp_path):
+    table = pa.table({"row": ["0", "1"], "item": [";", "\\','a"]})
+    write_tables([table], str(tmp_path / "a.tsv"), raw=False)
+    assert read_whole([str(tmp_path / "a.tsv")], ReadOptions()).table.equals(table)
 
 
 def test_uuids_are_written_as_their_text(capsys):
