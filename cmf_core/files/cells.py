@@ -34,4 +34,5 @@ def without(column: ArrowArray, missing: Sequence[str]) -> ArrowArray:
     if not missing or not holds_text(column.type):
         return column
     column = column if column.type == pa.string() else column.cast(pa.large_string())
-    return pc.if_else(pc.is_in(column, pa.array(missing, column.type)), None, column)
+    found = pc.is_in(column, pa.array(missing, column.type))
+    return pc.if_else(found, None, column) if pc.any(found).as_py() else column

@@ -412,6 +412,40 @@ def test_regular_json_and_json_with_blank_lines_give_the_same_text(save):
         }
 
 
+def test_json_as_python_writes_numbers_that_are_not_finite(save):
+    events = [{"x": float(x), "note": f'"{x}" NaN Infinity'} for x in ("nan", "inf", "-inf", "1.5")]
+    table = read(save("\n".join(map(json.dumps, events)), "a.jsonl"))
+    assert table == {"x": [None, "Infinity", "-Infinity", "1.5"], "note": [event["note"] for event in events]}
+
+
+@given(st.lists(st.none() | st.integers() | st.floats(allow_nan=False, allow_infinity=False), min_size=1))
+def test_a_json_number_has_one_text_whatever_stands_beside_it(tmp_path_factory, numbers):
+    path, texts = tmp_path_factory.getbasetemp() / "numbers.jsonl", []
+    for others in [], ["a"], [True], [{}], [2**70]:
+        path.write_text("\n".join(json.dumps({"x": value}) for value in [*numbers, *others]))
+        texts.append(read(str(path))["x"][: len(numbers)])
+    assert texts == texts[:1] * 5
+    assert [text and type(x)(text) for text, x in zip(texts[0], numbers, strict=True)] == numbers
+
+
+@pytest.mark.parametrize("key", ["f1", "é", 'size "', "a\\b", "a\tb"])
+def test_any_json_key_is_a_column(save, key):
+    path = save(json.dumps({key: "x", "b": "y"}), "a.jsonl")
+    assert read(path) == {key: ["x"], "b": ["y"]}
+    assert read(path, names=(key,)) == {key: ["x"]}
+
+
+def test_json_events_know_their_lines(save, monkeypatch):
+    monkeypatch.setattr(json_lines, "_FIRST_EVENTS", 5)
+    content = "".join("\n" if 200 < number < 1500 else f'{{"n": {number}}}\n' for number in range(1, 1700))
+    rows = read_whole([save(content, "a.jsonl")], ReadOptions())
+    assert [rows.place(row).split()[-1] for row in range(400)] == rows.table["n"].to_pylist()
+    with pytest.raises(FileError, match="line 1700: 'n' holds a list"):
+        read(save(content + '{"n": [1]}', "a.jsonl"))
+    with pytest.raises(FileError, match="line 1700: a line must be one JSON object"):
+        read(save(content + '{"n":\n1}', "a.jsonl"))
+
+
 def test_a_late_json_key_is_not_lost_silently(save, monkeypatch):
     monkeypatch.setattr(json_lines, "_FIRST_EVENTS", 1)
     path = save('{"a": 1}\n{"a": 2, "b": 3}\n', "a.jsonl")
