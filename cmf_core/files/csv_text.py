@@ -43,9 +43,7 @@ def _cells(column: ArrowArray, delimiter: str, raw: bool) -> ArrowArray:
     cells = as_text(column)
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return cells
-    data = bytes(
-        cells.buffers()[2] or b""
-    )  # few columns hold anything to quote, which this tells sooner than a pattern
+    data = bytes(cells.buffers()[2] or b"")  # tells sooner than a pattern that nothing needs quotes, as is usual
     if not raw and any(start in data for start in b"-=+@\t\r\n"):
         formulas = pc.and_not(pc.match_substring_regex(cells, f"^{FORMULA}"), pc.match_substring_regex(cells, _NUMBER))
         cells = pc.if_else(formulas, _joined("'", cells), cells)

@@ -13,8 +13,3 @@ class FileWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, FileWarning, stacklevel=2)
-
-
-def abridged(value: object, most: int = 60) -> str:
-    text = repr(value)
-    return text if len(text) <= most else text[: most - 3] + "..."

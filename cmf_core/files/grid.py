@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cmf_core.files.cells import tidy, without
-from cmf_core.files.errors import FileError, abridged, warn
+from cmf_core.files.errors import FileError, warn
 from cmf_core.files.names import check_names, clean_name, folded
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Rows, concatenate
@@ -54,13 +54,13 @@ def find_header(records: Iterable[Record], file: str, unit: str, options: ReadOp
     advice = f"name the columns with --names A,B,C, or give --skip {lines.start - 1} if this is the header"
     if not options.names and (value := next(filter(_VALUE.fullmatch, names), None)):
         if not vouched:
-            raise FileError(f"{place}: {abridged(value)} looks like a value, not a column's name; {advice}")
-        warn(f"{place} is taken as the header, though {abridged(value)} looks like a value; if it is one, give --names")
+            raise FileError(f"{place}: {value!r:.60} looks like a value, not a column's name; {advice}")
+        warn(f"{place} is taken as the header, though {value!r:.60} looks like a value; if it is one, give --names")
     check_names(names, place)
     if not vouched and known.isdisjoint(map(folded, names)):
         columns = zip(names, *(row for _, row in below if len(row) == len(names) and row != cells), strict=True)
         if alike := [name for name, *column in columns if name and _is_like(name, column)]:
-            doubt = f"{place}: {abridged(alike[0])} looks like the values under it, not a column's name; {advice}"
+            doubt = f"{place}: {alike[0]!r:.60} looks like the values under it, not a column's name; {advice}"
             # Real names may look so too: "liked" over liked and disliked, or "team1" and "team2" over team7.
             if len({re.sub(r"\d+", "0", name) for name in alike}) > 1 and 2 * len(alike) > len(names):
                 raise FileError(doubt)
@@ -101,7 +101,7 @@ def _events(rows: Rows, header: Header, na: Sequence[str]) -> Rows:
         if not names[position] and (row := pc.index(column.is_valid(), True).as_py()) >= 0:
             if position:
                 raise FileError(
-                    f"{rows.place(row)}: column {position + 1} holds {abridged(column[row].as_py())} but has no name; "
+                    f"{rows.place(row)}: column {position + 1} holds {column[row].as_py()!r:.60} but has no name; "
                     "say where the header is with --skip, or name the columns with --names A,B,C"
                 )
             warn(f"{rows.file}: the first column has no name, and is left out as an index")

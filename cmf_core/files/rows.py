@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from cmf_core._types import Array
-from cmf_core.files.errors import FileError, abridged
-from cmf_core.tables.arrays import to_arrow, to_objects
+from cmf_core.tables.arrays import to_arrow
 
 
 @dataclass(frozen=True)
@@ -24,11 +23,6 @@ class Rows:
 
     def place(self, row: int) -> str:
         return " ".join(str(column[row].as_py()) for column in self.places.columns)
-
-    def cell_error(self, name: str, row: int, cause: str) -> FileError:
-        value = to_objects(self.table[name].slice(row, 1))[0]
-        content = "is empty" if value is None else f"holds {abridged(value)}"
-        return FileError(f"{self.place(row)}: column {name!r} {content}, {cause}")
 
     def with_table(self, table: pa.Table) -> "Rows":
         return replace(self, table=table)

@@ -3,7 +3,7 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import chain, islice, zip_longest
 from typing import IO, Any
@@ -13,7 +13,7 @@ import pyarrow as pa
 from cmf_core._extras import import_extra
 from cmf_core.files.cells import without
 from cmf_core.files.errors import FileError, warn
-from cmf_core.files.grid import FIRST_ROWS, Record, find_header, read_grid
+from cmf_core.files.grid import FIRST_ROWS, find_header, read_grid
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Rows, numbered
 from cmf_core.tables.table import list_names
@@ -28,27 +28,26 @@ _ROWS, _COLUMNS = (re.compile(rb"""%b-repeated=["'](\d+)""" % unit) for unit in 
 def read_workbook(stream: IO[bytes], file: str, options: ReadOptions) -> Iterator[Rows]:
     _check_size(stream, file)
     sheet, decimal = _load_sheet(stream, file, options.sheet), options.decimal or "."
-    records = (
-        (range(number, number + 1), [value if type(value) is str else _text(value, decimal) for value in values])
-        for number, values in enumerate(sheet.iter_rows(preserve_errors=True), 1)
-        if number > (options.skip or 0) and values.count("") < len(values)
-    )
-    head = list(islice(records, FIRST_ROWS))
+    rows = islice(enumerate(sheet.iter_rows(preserve_errors=True), 1), options.skip, None)
+    filled = (row for row in rows if row[1].count("") < len(row[1]))
+    head = [(number, _texts(values, decimal)) for number, values in islice(filled, FIRST_ROWS)]
     # A table need not start in the first column, nor be as wide as its title.
     margin = min((next(i for i, cell in enumerate(cells) if cell) for _, cells in head), default=0)
-    header = find_header(((lines, cells[margin:]) for lines, cells in head), file, "row", options)
-    events = [record for record in head if record[0].start >= header.lines.stop]
-    batches = chain([events], iter(lambda: list(islice(records, FIRST_ROWS)), []))
-    return read_grid((_rows(batch, [""] * margin + header.names, file) for batch in batches), header, options)
+    header = find_header(((range(n, n + 1), cells[margin:]) for n, cells in head), file, "row", options)
+    batches = chain(
+        [[row for row in head if row[0] >= header.lines.stop]], iter(lambda: [*islice(filled, FIRST_ROWS)], [])
+    )
+    return read_grid((_rows(batch, [""] * margin + header.names, file, decimal) for batch in batches), header, options)
 
 
-def _rows(records: list[Record], names: list[str], file: str) -> Rows:
-    texts = zip_longest(names, zip(*(cells for _, cells in records), strict=True))
-    columns = [
-        (name or "", without(pa.array(cells or [""] * len(records), pa.string()), [""])) for name, cells in texts
-    ]
-    table = pa.table([column for _, column in columns], [name for name, _ in columns])
-    return numbered(table, file, "row", [lines.start for lines, _ in records])
+def _rows(rows: list[tuple[int, list[Any]]], names: list[str], file: str, decimal: str) -> Rows:
+    columns = [*zip_longest(names, zip(*(values for _, values in rows), strict=True), fillvalue="")]
+    texts = [without(pa.array(_texts(values or [""] * len(rows), decimal), pa.string()), [""]) for _, values in columns]
+    return numbered(pa.table(texts, [name for name, _ in columns]), file, "row", [number for number, _ in rows])
+
+
+def _texts(values: Iterable[Any], decimal: str) -> list[str]:
+    return [value if type(value) is str else _text(value, decimal) for value in values]
 
 
 def _text(value: Any, decimal: str) -> str:
@@ -103,7 +102,7 @@ def _extents(xml: bytes) -> Iterator[tuple[int, int, int]]:
 
 def _count(xml: bytes, tag: bytes, repeated: re.Pattern[bytes]) -> int:
     """The cells or rows up to the last value. In .ods, one tag may stand for many."""
-    if b"-repeated" not in xml:  # as in most rows; this counts any empty cells at the end too
+    if not xml.count(b"-repeated"):  # as in most rows; this counts any empty cells at the end too
         return xml.count(tag)
     end = xml.find(b">", last) if (last := xml.rfind(b"office:value-type")) >= 0 else 0
     repeats = repeated.findall(xml, 0, end)
