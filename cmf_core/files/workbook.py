@@ -81,7 +81,8 @@ def _check_size(stream: IO[bytes], file: str) -> None:
     parts = [part for part in parts if part.filename.lower().endswith(".xml")]
     if max(stream.seek(0, io.SEEK_END), sum(part.file_size for part in parts)) > MOST_BYTES:
         raise FileError(f"{file} unpacks to more than the limit of {MOST_BYTES:,} bytes; save the sheet as CSV")
-    for height, width, filled in chain.from_iterable(_extents(archive.read(part)) for part in parts):
+    sheets = ((_ods_extents if part.filename == "content.xml" else _xlsx_extents)(archive.read(part)) for part in parts)
+    for height, width, filled in chain.from_iterable(sheets):
         if height * width > max(MOST_SPARSE_CELLS, 20 * filled):
             raise FileError(
                 f"{file}: a sheet spans {height:,} rows and {width:,} columns for {filled:,} filled cells, past the "
@@ -89,12 +90,15 @@ def _check_size(stream: IO[bytes], file: str) -> None:
             )
 
 
-def _extents(xml: bytes) -> Iterator[tuple[int, int, int]]:
-    """For each sheet in a part of a .xlsx or .ods file: the last filled row and column, and the filled cells."""
+def _xlsx_extents(xml: bytes) -> Iterator[tuple[int, int, int]]:
+    """For each sheet in a part of the file: the last filled row and column, and the filled cells."""
     if b"sheetData" in xml and (last := re.match(b"(?s).*" + _FILLED_CELL % rb"(\d+)", xml)):
         columns = re.findall(_FILLED_CELL % rb"\d+", xml)
         widths = (sum((letter - 64) * 26**i for i, letter in enumerate(column[::-1])) for column in set(columns))
         yield int(last[2]), max(widths), len(columns)
+
+
+def _ods_extents(xml: bytes) -> Iterator[tuple[int, int, int]]:
     for table in xml.split(b"</table:table>")[:-1]:
         width = max(_count(row, b"<table:table-cell", _COLUMNS) for row in table.split(b"</table:table-row>"))
         yield _count(table, b"<table:table-row", _ROWS), width, table.count(b"office:value-type")
@@ -102,7 +106,7 @@ def _extents(xml: bytes) -> Iterator[tuple[int, int, int]]:
 
 def _count(xml: bytes, tag: bytes, repeated: re.Pattern[bytes]) -> int:
     """The cells or rows up to the last value. In .ods, one tag may stand for many."""
-    if not xml.count(b"-repeated"):  # as in most rows; this counts any empty cells at the end too
+    if xml.find(b"-repeated") < 0:  # as in most rows; this counts any empty cells at the end too
         return xml.count(tag)
     end = xml.find(b">", last) if (last := xml.rfind(b"office:value-type")) >= 0 else 0
     repeats = repeated.findall(xml, 0, end)
