@@ -41,6 +41,16 @@ def read_array(
     return contiguous(array, dtype)
 
 
+def read_optional(
+    document: Mapping[Any, Any],
+    key: str,
+    dtype: Any,
+    shape: Sequence[int | None],
+    within: tuple[float, float] | None = None,
+) -> Array | None:
+    return None if document[key] is None else read_array(document, key, dtype, shape, within)
+
+
 def owned(array: Array) -> Array:
     """The array, or a copy if it cannot be written to, as when it is mapped from a pickle."""
     return array if array.flags.writeable else array.copy()

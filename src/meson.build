@@ -5,8 +5,9 @@ libm = cc.find_library('m', required: false)
 
 # A top-level package of its own, so that a checkout's cmf_core/ finds the installed kernels too.
 package = '_cmf_kernels'
-portable_modules = ['runtime', 'eigen', 'labels', 'draws', 'objects', 'checks', 'codes']
-vector_modules = ['events', 'sweeps', 'products', 'topk', 'pairs', 'terms', 'readout', 'boosting', 'ranking']
+portable_modules = ['runtime', 'eigen', 'labels', 'draws', 'objects', 'checks', 'codes', 'counting']
+vector_modules = ['events', 'sweeps', 'products', 'topk', 'pairs', 'terms', 'readout', 'boosting']
+vector_modules += ['ranking', 'neighbours', 'listwise']
 
 # MSVC has no vector types, so it gets one scalar path. clang-cl has them.
 msvc = cc.get_id() == 'msvc'
@@ -22,7 +23,7 @@ common_flags = []
 if not msvc
   # Kernels are specialised by inlining them with constant arguments, so inlining is not optional.
   common_flags += '-DCYTHON_INLINE=inline __attribute__((always_inline))'
-  foreach flag : ['-ffp-contract=fast', '-fno-math-errno']
+  foreach flag : ['-ffp-contract=fast', '-fno-math-errno', '-fno-trapping-math', '-fopenmp-simd']
     common_flags += (cc.get_id() == 'clang-cl' ? '/clang:' : '') + flag
   endforeach
   # Cython drops const from its temporaries, and writes helpers that it may not call.

@@ -5,7 +5,7 @@ from libc.string cimport memcpy, memset
 
 from rows cimport ROWS_AHEAD, add_row, prefetch_row
 from scratch cimport Scratch, reserve
-from simd cimport prefetch
+from simd cimport floats, lanes, prefetch
 from sparse cimport Sparse, borrow, find_column
 
 cdef enum:
@@ -189,11 +189,18 @@ cdef inline void combine_rows(
 ) noexcept nogil:
     cdef float sums[256]
     cdef int64_t entry
+    cdef Py_ssize_t j
+    cdef const float* row
     memset(sums, 0, width * sizeof(float))
     for entry in range(at, stop):
         if far and entry + ROWS_AHEAD < end:
             prefetch_row(dense + matrix.columns[entry + ROWS_AHEAD] * width, width)
-        add_row(sums, dense + matrix.columns[entry] * width, (<const float*>matrix.values)[entry], width)
+        row = dense + matrix.columns[entry] * width
+        if width % 32:
+            add_row(sums, row, (<const float*>matrix.values)[entry], width)
+        else:
+            for j in range(width // lanes(row)):
+                (<floats*>sums)[j] += (<const float*>matrix.values)[entry] * (<const floats*>row)[j]
     for entry in range(width):
         out[entry] = sums[entry]
 
@@ -203,8 +210,10 @@ cdef void multiply_row(
 ) noexcept nogil:
     cdef int64_t at = matrix.starts[row], stop = matrix.starts[row + 1]
     # Constant widths, those that the models ask for, keep the sums in registers.
-    if width == 72:
-        combine_rows(out, matrix, at, stop, end, dense, 72, far)
+    if width == 256:
+        combine_rows(out, matrix, at, stop, end, dense, 256, far)
+    elif width == 128:
+        combine_rows(out, matrix, at, stop, end, dense, 128, far)
     elif width == 64:
         combine_rows(out, matrix, at, stop, end, dense, 64, far)
     elif width == 40:

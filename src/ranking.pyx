@@ -1,273 +1,259 @@
-"""The ranker's loops: each label's strongest covariances, the features of listed candidates, and a smooth rank."""
+"""The ranker's answers: shortlists, the network's inputs, scores, and the best k. See request.pxd for the arguments."""
 from cython.parallel cimport prange, threadid
-from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memset
+from libc.math cimport INFINITY
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t
+from libc.string cimport memchr, memcpy
 
-from heap cimport replace_worst
-from rows cimport dot_octets, prefetch_row
+from address cimport address
+from evidence cimport CUES, EMBEDDING, NEIGHBOURS, SLOTS, TERMS, Cues, Extra, Mix, Source
+from features cimport begin_request, end_request, gather_inputs, score_inputs
+from heap cimport replace_worst, worse
+from history cimport Views, VIEWS, borrow_events
+from perceptron cimport Network
+from request cimport BANNED, BY_SOURCE, CHUNK, Learned, Recent, Requests, Workspace
+from retrieval cimport mark_banned, retrieve
 from scratch cimport Scratch, reserve, share
-from simd cimport dot, prefetch
-from sparse cimport Sparse, borrow, find_column
+from sparse cimport Sparse
+
+KINDS = {"neighbours": NEIGHBOURS, "terms": TERMS, "embedding": EMBEDDING, "cues": CUES}
 
 
-cdef struct Covariance:
-    Sparse by_item, by_user
-    const float* user_scales
-    const float* target_scales
-    const float* chances
-    Py_ssize_t n_items, k, most_history
+cdef struct Job:
+    const int64_t* starts  # of each request's candidates; NULL where all have the same
+    const int32_t* candidates  # NULL where they are retrieved
+    Py_ssize_t n_candidates, k
+    float* inputs  # whichever of these are wanted
+    float* scores
+    int32_t* best
 
 
-cdef void strongest_of(
-    const Covariance* shared, int32_t item, float* values, int32_t* labels, float* totals, int32_t* touched,
-) noexcept nogil:
-    cdef Covariance c = shared[0]
-    cdef const float* item_values = <const float*>c.by_item.values
-    cdef const float* user_values = <const float*>c.by_user.values
-    cdef int64_t entry, at, stop, step, last = c.by_item.starts[item + 1]
-    cdef Py_ssize_t i, n_touched = 0
-    cdef int32_t user, other
-    cdef float weight, value
-    # Where an item meets a good share of all the others, scanning them all is cheaper than listing those it met.
-    cdef bint listing = (last - c.by_item.starts[item]) * c.most_history < c.n_items
-    for entry in range(c.by_item.starts[item], last):
-        if entry + 4 < last:
-            prefetch(c.by_user.starts + c.by_item.columns[entry + 4])
-            prefetch(c.by_user.columns + c.by_user.starts[c.by_item.columns[entry + 2]])
-            prefetch(user_values + c.by_user.starts[c.by_item.columns[entry + 2]])
-        user = c.by_item.columns[entry]
-        at, stop = c.by_user.starts[user], c.by_user.starts[user + 1]
-        step = (stop - at - 1) // c.most_history + 1  # a long history is thinned
-        weight = item_values[entry] * c.user_scales[user] * step
-        at += entry % step
-        while at < stop:
-            other = c.by_user.columns[at]
-            if listing:
-                touched[n_touched] = other
-                n_touched += totals[other] == 0
-            totals[other] += weight * user_values[at] + <float>1e-30
-            at += step
-    for i in range(n_touched if listing else c.n_items):
-        other = touched[i] if listing else <int32_t>i
-        value = (totals[other] - c.chances[item] * c.chances[other]) * c.target_scales[other]
-        totals[other] = 0
-        if value > values[0] and other != item:
-            replace_worst(values, labels, c.k, value, other)
-
-
-def strongest_pairs(
-    by_item, by_user, const float[::1] user_scales, const float[::1] target_scales, const float[::1] chances,
-    Py_ssize_t most_history, Py_ssize_t first, float[:, ::1] values, int32_t[:, ::1] labels, int n_threads,
-):
-    """For rows `first` on, the largest positive entries off the diagonal of (X' U X - chances chances') T.
-
-    `values` and `labels` come as zeros.
-    """
-    cdef Py_ssize_t n_items = chances.shape[0], row
-    cdef Covariance covariance = Covariance(
-        borrow(by_item, &values[0, 0]), borrow(by_user, &values[0, 0]), <float*>&user_scales[0],
-        <float*>&target_scales[0], <float*>&chances[0], n_items, values.shape[1], most_history,
+cdef Sparse borrow_table(table, Py_ssize_t value_size) except *:
+    if table is None:
+        return Sparse(NULL, NULL, NULL)
+    return Sparse(
+        <int64_t*>address(table.starts, 8), <int32_t*>address(table.columns, 4), address(table.values, value_size),
     )
-    cdef Scratch totals, touched
-    _owners = reserve(&totals, n_threads, n_items * sizeof(float)), reserve(&touched, n_threads, 4 * (n_items + 1))
-    for row in prange(values.shape[0], nogil=True, schedule="dynamic", chunksize=16, num_threads=n_threads):
-        strongest_of(
-            &covariance, <int32_t>(first + row), &values[row, 0], &labels[row, 0],
-            <float*>share(&totals, threadid()), <int32_t*>share(&touched, threadid()),
-        )
 
 
-cdef void gather_row(
-    float* out, const int32_t* listed, Py_ssize_t n, const Sparse* selector, Py_ssize_t row, const Sparse* table,
-    float* line,
-) noexcept nogil:
-    cdef const float* values = <const float*>table.values
-    cdef int64_t entry, at, start, stop
-    cdef Py_ssize_t i
-    cdef float weight
-    for i in range(n):
-        line[listed[i]] = 0  # the line's other places hold stale sums that nothing reads
-    for entry in range(selector.starts[row], selector.starts[row + 1]):
-        weight = (<const float*>selector.values)[entry]
-        start, stop = table.starts[selector.columns[entry]], table.starts[selector.columns[entry] + 1]
-        if stop - start <= 16 * n:
-            for at in range(start, stop):
-                line[table.columns[at]] += weight * values[at]
-            continue
-        # The same sums, by search. An item may stand twice.
-        for i in range(n):
-            at, out[i] = find_column(table.columns, start, stop, listed[i]), line[listed[i]]
-            if at >= 0:
-                out[i] += weight * values[at]
-        for i in range(n):
-            line[listed[i]] = out[i]
-    for i in range(n):
-        out[i] = line[listed[i]]
-
-
-cdef void gather_by_columns(
-    float* out, const int32_t* listed, Py_ssize_t n, const Sparse* selector, Py_ssize_t row, const Sparse* transposed,
-    float* zeros,
-) noexcept nogil:
-    """`gather_row`'s sums, at the cost of the listed items' columns."""
-    cdef int64_t entry, at
-    cdef Py_ssize_t i
-    cdef float total
-    for entry in range(selector.starts[row], selector.starts[row + 1]):
-        zeros[selector.columns[entry]] = (<const float*>selector.values)[entry]
-    for i in range(n):
-        total = 0
-        for at in range(transposed.starts[listed[i]], transposed.starts[listed[i] + 1]):
-            total += zeros[transposed.columns[at]] * (<const float*>transposed.values)[at]
-        out[i] = total
-    for entry in range(selector.starts[row], selector.starts[row + 1]):
-        zeros[selector.columns[entry]] = 0
-
-
-cdef inline bint hold_less(const Sparse* matrix, const int32_t* rows, Py_ssize_t n, double most) noexcept nogil:
-    """Whether these rows have fewer than `most` entries."""
-    cdef Py_ssize_t i
-    for i in range(n):
-        most -= matrix.starts[rows[i] + 1] - matrix.starts[rows[i]]
-        if most <= 0:
-            return False
-    return True
-
-
-def gather_product(
-    float[::1] out, const int64_t[::1] starts, const int32_t[::1] listed, selector, table, transposed,
-    Py_ssize_t n_items, int n_threads,
-):
-    """(selector @ table)[row, item] for each row's listed items. Every matrix has sorted, distinct columns.
-
-    Given the table `transposed` too, a row with a short list and a long selector reads that instead.
-    """
-    cdef Sparse left = borrow(selector, &out[0]), right = borrow(table, &out[0])
-    cdef Sparse columns = Sparse(NULL, NULL, NULL) if transposed is None else borrow(transposed, &out[0])
-    cdef Py_ssize_t row, first, n, depth = len(table.starts) - 1
-    cdef double mean_length = right.starts[depth] / <double>max(depth, 1)
-    cdef Scratch lines, zeros
-    _owners = (
-        reserve(&lines, n_threads, n_items * sizeof(float)),
-        reserve(&zeros, n_threads, (columns.starts != NULL) * depth * sizeof(float)),
+cdef Network borrow_network(network) except *:
+    if network is None:
+        return Network(0, 0, NULL, NULL)
+    return Network(
+        len(network.weights) - 2, network.weights.shape[1], <float*>address(network.weights, 4),
+        <float*>address(network.floors, 4),
     )
-    for row in prange(starts.shape[0] - 1, nogil=True, schedule="dynamic", chunksize=32, num_threads=n_threads):
-        first, n = starts[row], starts[row + 1] - starts[row]
-        if columns.starts != NULL and hold_less(
-            &columns, &listed[first], n, mean_length * (left.starts[row + 1] - left.starts[row])
-        ):
-            gather_by_columns(&out[first], &listed[first], n, &left, row, &columns, <float*>share(&zeros, threadid()))
-        else:
-            gather_row(&out[first], &listed[first], n, &left, row, &right, <float*>share(&lines, threadid()))
 
 
-cdef inline void band_dots(
-    float* out, Py_ssize_t stride, const float* a, const float* b, const Py_ssize_t* edges, Py_ssize_t n_bands,
+cdef void borrow_source(Source* out, source) except *:
+    out.kind, out.n_rows, out.width, out.reach = KINDS[source.kind], source.n_rows, source.width, source.reach
+    out.views, out.n_views, out.column = <int32_t*>address(source.views, 4), len(source.views), source.column
+    out.retrieval = <float*>address(source.retrieval, 4)
+    out.table, out.leading = borrow_table(source.table, 2 if out.kind == NEIGHBOURS else 4), borrow_table(source.leading, 4)
+    out.by_row, out.by_item = <float*>address(source.by_row, 4), <float*>address(source.by_item, 4)
+    out.left, out.right = <uint16_t*>address(source.left, 2), <uint16_t*>address(source.right, 2)
+
+
+cdef Recent borrow_recent(recent) except *:
+    return Recent(
+        borrow_events(recent.events), recent.size, len(recent.user_heads), len(recent.item_heads),
+        <int32_t*>address(recent.user_heads, 4), <int32_t*>address(recent.item_heads, 4),
+        <int32_t*>address(recent.earlier_of_user, 4), <int32_t*>address(recent.earlier_of_item, 4),
+        <double*>address(recent.counts, 8), <double*>address(recent.totals, 8), <int32_t*>address(recent.rising, 4),
+        len(recent.rising), recent.end,
+    )
+
+
+cdef Requests borrow_requests(requests, catalogue, bans, Extra* extras) except *:
+    cdef Requests out
+    out.users, out.times = <int32_t*>address(requests.users, 4), <double*>address(requests.times, 8)
+    out.contexts = <int32_t*>address(requests.contexts, 4)
+    out.n_contexts = requests.contexts.shape[1] if out.contexts else 0
+    out.histories, out.omitted = <int32_t*>address(requests.histories, 4), <int32_t*>address(requests.omitted, 4)
+    out.given_starts, out.given.times = NULL, NULL
+    if out.histories:
+        out.given_starts, out.given = <int64_t*>address(requests.given.starts, 8), borrow_events(requests.given.events)
+    out.traits, out.extras, out.n_items = borrow_table(requests.traits, 4), extras, catalogue.n_items
+    out.allowed, out.ban_own = <uint8_t*>address(bans.allowed, 1), bans.own
+    out.all_allowed = out.allowed and not memchr(out.allowed, 0, out.n_items)
+    out.ban_groups, out.banned = <int32_t*>address(bans.groups, 4), borrow_table(bans.items, 4)
+    for rows in catalogue.extras:
+        if hasattr(rows, "starts"):
+            extras.n_rows, extras.table = len(rows.starts) - 1, borrow_table(rows, 4)
+        elif rows is not None:
+            extras.n_rows, extras.rows = len(rows), <uint16_t*>address(rows, 2)
+        extras += 1
+    return out
+
+
+cdef inline void* carve(char** memory, Py_ssize_t n_bytes) noexcept nogil:
+    cdef char* start = memory[0]
+    memory[0] += (n_bytes + 127) & ~63  # lists are written one past their end
+    return start
+
+
+cdef char* lay_out(
+    Workspace* work, char* memory, const Learned* model, Py_ssize_t n_states, Py_ssize_t n_items, Py_ssize_t n_recent,
 ) noexcept nogil:
-    cdef Py_ssize_t band, j
-    cdef float total
-    for band in range(n_bands):
-        if (edges[band + 1] - edges[band]) & 7 == 0:
-            total = dot_octets(a + edges[band], b + edges[band], (edges[band + 1] - edges[band]) >> 3)
-        else:
-            total = 0
-            for j in range(edges[band], edges[band + 1]):
-                total += a[j] * b[j]
-        out[band * stride] = total
+    """Returns the end of the memory. What is kept by item must come as zeros, and is left so."""
+    work.capacity = n_items
+    work.history.places, work.places = <int32_t*>carve(&memory, 4 * n_items), <int16_t*>carve(&memory, 2 * n_items)
+    work.sums, work.states = <float*>carve(&memory, 8 * n_items), <float*>carve(&memory, 4 * n_states)
+    work.keys, work.labels = <float*>carve(&memory, 4 * n_items), <int32_t*>carve(&memory, 4 * n_items)
+    work.listed, work.recent_rows = <int32_t*>carve(&memory, 4 * n_items), <int32_t*>carve(&memory, 4 * n_recent)
+    work.mixes = <Mix*>carve(&memory, model.n_sources * sizeof(Mix))
+    work.cues = <Cues*>carve(&memory, model.n_sources * sizeof(Cues))
+    work.asked = <float*>carve(&memory, 4 * (BY_SOURCE + model.n_sources * SLOTS * SLOTS))
+    work.factors = <float*>carve(&memory, 4 * model.n_inputs)
+    work.rows = <float*>carve(&memory, 4 * CHUNK * model.stride)
+    work.inputs = <float*>carve(&memory, 4 * CHUNK * model.n_inputs)
+    work.hidden = <float*>carve(&memory, 4 * CHUNK * max(model.network.width, model.context_network.width))
+    work.history.items = <int32_t*>carve(&memory, 4 * n_items)
+    work.history.rows = <float*>carve(&memory, 4 * n_items * model.views.width)
+    return memory
 
 
-def gather_bands(
-    float[:, ::1] out, const int64_t[::1] starts, const int32_t[::1] listed, const float[:, ::1] left,
-    const float[:, ::1] right, const Py_ssize_t[::1] edges, int n_threads,
-):
-    """out[band] = left[row] . right[item] over the band's columns, for each row's listed items."""
-    cdef Py_ssize_t row, i
-    for row in prange(left.shape[0], nogil=True, schedule="static", num_threads=n_threads):
-        for i in range(starts[row], starts[row + 1]):
-            if i + 8 < listed.shape[0]:
-                prefetch_row(&right[listed[i + 8], 0], right.shape[1])
-            band_dots(&out[0, i], out.shape[1], &left[row, 0], &right[listed[i], 0], &edges[0], out.shape[0])
-
-
-def list_candidates(
-    wanted, barred, const int32_t[:, ::1] head, const int32_t[:, ::1] tail, const float[::1] tail_masses,
-    int64_t[::1] starts, int32_t[::1] items, float[::1] targets, float[::1] masses,
-):
-    """Each row's wanted items, then its head, then its tail's draws, each of which stands for many items.
-
-    No item stands twice in a row, and none that `barred` has. `targets` comes as zeros, and `masses` as ones.
-    """
-    cdef Sparse want = borrow(wanted, &targets[0]), bar = borrow(barred, &targets[0])
-    cdef Py_ssize_t row, n = 0, first, drawn, i, beyond = items.shape[0]
-    cdef int32_t item
-    cdef Scratch memory
-    _owner = reserve(&memory, 1, tail_masses.shape[0] * sizeof(Py_ssize_t))
-    cdef Py_ssize_t* places = <Py_ssize_t*>memory.start  # a place from `first` on says that this row has the item
-    with nogil:
-        memset(places, -1, tail_masses.shape[0] * sizeof(Py_ssize_t))
-        starts[0] = 0
-        for row in range(head.shape[0]):
-            first = n
-            for i in range(bar.starts[row], bar.starts[row + 1]):
-                places[bar.columns[i]] = beyond
-            for i in range(want.starts[row], want.starts[row + 1]):
-                items[n], targets[n], places[want.columns[i]] = want.columns[i], (<const float*>want.values)[i], n
-                n += 1
-            for i in range(head.shape[1]):
-                item = head[row, i]
-                if item >= 0 and places[item] < first:
-                    items[n], places[item] = item, n
-                    n += 1
-            drawn = n
-            for i in range(tail.shape[1]):
-                item = tail[row, i]
-                if places[item] < first:
-                    items[n], masses[n], places[item] = item, tail_masses[item], n
-                    n += 1
-                elif drawn <= places[item] < beyond:
-                    masses[places[item]] += tail_masses[item]
-            for i in range(bar.starts[row], bar.starts[row + 1]):
-                places[bar.columns[i]] = -1
-            starts[row + 1] = n
-
-
-cdef double list_gain(
-    float* slopes, const float* odds, const float* targets, const float* masses, Py_ssize_t n, float scale,
-    float* ahead,
+cdef inline void keep_best(
+    float* scores, int32_t* best, Py_ssize_t k, const float* found, const int32_t* numbers, Py_ssize_t n,
 ) noexcept nogil:
-    cdef Py_ssize_t hit = 0, i
-    cdef double gain = 0
-    cdef float own, value, force
-    memset(slopes, 0, n * sizeof(float))
-    while hit < n and targets[hit] != 0:
-        own = odds[hit]
-        for i in range(n):
-            ahead[i] = odds[i] / (odds[i] + own)
-        value = 1 / (1 + dot(ahead, masses, n) / scale)
-        gain += targets[hit] * value
-        force = targets[hit] * value * value / scale
-        for i in range(n):
-            ahead[i] *= 1 - ahead[i]
-            slopes[i] -= force * masses[i] * ahead[i]
-        slopes[hit] += force * dot(ahead, masses, n)
-        hit += 1
-    return gain
+    cdef Py_ssize_t i
+    for i in range(n):
+        if worse(scores[0], best[0], found[i], numbers[i]):
+            replace_worst(scores, best, k, found[i], numbers[i])
 
 
-def soft_gains(
-    double[::1] gains, float[::1] slopes, const float[::1] odds, const float[::1] targets, const float[::1] masses,
-    const int64_t[::1] starts, Py_ssize_t longest, float scale, int n_threads,
-):
-    """For each list, the sum of target / (1 + soft rank / scale), and its slope by each score.
+cdef inline void sort_best(float* scores, int32_t* best, Py_ssize_t k) noexcept nogil:
+    cdef float score
+    cdef int32_t number
+    while k > 1:
+        k -= 1
+        score, number, scores[k], best[k] = scores[k], best[k], scores[0], best[0]
+        replace_worst(scores, best, k, score, number)
 
-    `odds` is exp(score). Wanted items come first in a list, and have no mass.
-    """
-    cdef Py_ssize_t row, at
-    cdef Scratch ahead
-    _owner = reserve(&ahead, n_threads, longest * sizeof(float))
-    for row in prange(gains.shape[0], nogil=True, schedule="dynamic", chunksize=32, num_threads=n_threads):
-        at = starts[row]
-        gains[row] = list_gain(
-            &slopes[at], &odds[at], &targets[at], &masses[at], starts[row + 1] - at, scale,
-            <float*>share(&ahead, threadid()),
+
+cdef void answer(
+    const Learned* model, const Recent* recent, const Requests* requests, const Job* job, Py_ssize_t row,
+    Workspace* work,
+) noexcept nogil:
+    cdef Py_ssize_t i, size, n = 0, done = 0, at = 0
+    cdef const int32_t* items = work.listed
+    cdef const int32_t* numbers = work.listed
+    cdef float found[CHUNK]
+    begin_request(model, recent, requests, row, work)
+    if job.starts:
+        at = job.starts[row]
+        items, n = job.candidates + at, job.starts[row + 1] - at
+    elif job.candidates:
+        mark_banned(requests, row, work, BANNED)
+        for i in range(job.n_candidates):
+            work.listed[n], work.labels[n] = job.candidates[i], i
+            n += work.places[job.candidates[i]] == 0
+        mark_banned(requests, row, work, 0)
+        numbers = work.labels
+    elif job.n_candidates:
+        n = retrieve(model, recent, requests, row, work, job.n_candidates)
+    else:
+        items, n = work.history.items, min(work.history.size, job.k)
+    for i in range(row * job.k, (row + 1) * job.k):
+        job.best[i] = -1
+        if job.scores:
+            job.scores[i] = -INFINITY
+    if not (job.scores or job.inputs):
+        memcpy(job.best + row * job.k, items, n * sizeof(int32_t))
+        n = 0
+    while done < n:
+        size = min(n - done, CHUNK)
+        gather_inputs(
+            model, recent, requests, work, items + done, size,
+            job.inputs + (at + done) * model.n_inputs if job.inputs else work.inputs,
         )
+        if job.scores:
+            score_inputs(model, work, size, &found[0] if job.best else job.scores + at + done)
+        if job.best:
+            keep_best(job.scores + row * job.k, job.best + row * job.k, job.k, found, numbers + done, size)
+        done += size
+    if job.best and job.scores:
+        sort_best(job.scores + row * job.k, job.best + row * job.k, job.k)
+    end_request(model, requests, work)
+
+
+cdef class Scorer:
+    """Borrows a ranker's learned tables. Any number of threads may call it."""
+    cdef Learned model
+    cdef object owners
+    cdef list spare
+    cdef Py_ssize_t n_states
+
+    def __init__(self, tables, layout, weights):
+        cdef Learned* model = &self.model
+        cdef Scratch memory
+        self.owners = tables, layout, weights, reserve(&memory, 1, len(tables.sources) * sizeof(Source))
+        self.spare, self.n_states = [], 0
+        model.log, model.user_starts = borrow_events(tables.log.events), <int64_t*>address(tables.log.starts, 8)
+        model.n_users, model.n_items = len(tables.log.starts) - 1, len(tables.counts)
+        cdef const float* views = <float*>address(tables.views, 4)
+        model.views = Views(
+            views, views + VIEWS, views + 2 * VIEWS, views + 3 * VIEWS, views + 4 * VIEWS, views + 5 * VIEWS,
+            <int32_t*>address(tables.contexts, 4), len(tables.contexts), layout.counts_at,
+        )
+        model.counts, model.counter_rates = <double*>address(tables.counts, 8), <float*>address(tables.counters, 4)
+        model.values, model.n_values = <float*>address(tables.values, 4), tables.values.shape[1]
+        cdef Source* source = <Source*>memory.start
+        model.sources, model.n_sources = source, len(tables.sources)
+        for own, at in zip(tables.sources, layout.sources_at):
+            borrow_source(source, own)
+            source.at, source.state_at = at, self.n_states
+            self.n_states += SLOTS * source.width if source.kind in (TERMS, EMBEDDING) else 0
+            self.n_states = (self.n_states + 15) & ~15
+            source += 1
+        model.stride, model.counts_at, model.values_at = layout.stride, layout.counts_at, layout.values_at
+        model.features, model.n_inputs = <int32_t*>address(layout.inputs, 4), layout.inputs.shape[1]
+        model.multipliers, model.divisors = model.features + model.n_inputs, model.features + 2 * model.n_inputs
+        model.boosts, model.popular = <float*>address(tables.boosts, 4), <int32_t*>address(tables.popular, 4)
+        model.own_retrieval = <float*>address(tables.own_retrieval, 4)
+        model.popular_share, model.own_share = tables.popular_share, tables.own_share
+        if weights is not None:
+            model.scales, model.network = <float*>address(weights.scales, 4), borrow_network(weights.network)
+            model.context_network = borrow_network(weights.context_network)
+
+    def run(
+        self, recent, catalogue, requests, bans, starts, candidates, Py_ssize_t depth, inputs, scores, best,
+        Py_ssize_t first, Py_ssize_t stop, int n_threads,
+    ):
+        """Answer some of the requests.
+
+        Candidates are each request's own, with `starts`; the same distinct ones for all; or else retrieved to `depth`.
+        Their own get `inputs` or `scores`. For the others, `best` gets the top items, or positions among `candidates`,
+        and -1 beyond them; without `scores`, it gets the whole shortlist, or at no depth the history.
+        """
+        cdef Scratch extras, workspaces
+        cdef Py_ssize_t row
+        _owners = reserve(&extras, 1, self.model.n_sources * sizeof(Extra)), reserve(&workspaces, n_threads, sizeof(Workspace))
+        cdef Recent since = borrow_recent(recent)
+        cdef Requests asked = borrow_requests(requests, catalogue, bans, <Extra*>extras.start)
+        cdef Job job = Job(
+            <int64_t*>address(starts, 8), <int32_t*>address(candidates, 4),
+            depth if candidates is None else len(candidates), 0 if best is None else best.shape[1],
+            <float*>address(inputs, 4), <float*>address(scores, 4), <int32_t*>address(best, 4),
+        )
+        memories = [self.lend(<Workspace*>share(&workspaces, row), asked.n_items, since.size) for row in range(n_threads)]
+        if n_threads == 1:
+            with nogil:
+                for row in range(first, stop):
+                    answer(&self.model, &since, &asked, &job, row, <Workspace*>workspaces.start)
+        else:
+            for row in prange(first, stop, nogil=True, schedule="dynamic", chunksize=4, num_threads=n_threads):
+                answer(&self.model, &since, &asked, &job, row, <Workspace*>share(&workspaces, threadid()))
+        self.spare += memories
+
+    cdef tuple lend(self, Workspace* work, Py_ssize_t n_items, Py_ssize_t n_recent):
+        """Memory from an earlier call if it is large enough: clearing it would take longer than a list does."""
+        memory, most_items, most_recent = self.spare.pop() if self.spare else (None, -1, -1)
+        if most_items < n_items or most_recent < n_recent:
+            from numpy import uint8, zeros  # whose pages are not touched until they are used
+
+            most_items, most_recent = n_items + n_items // 8 + 64, 2 * n_recent + 1024
+            size = <size_t>lay_out(work, NULL, &self.model, self.n_states, most_items, most_recent)
+            memory = zeros(size + 64, uint8)
+        cdef char* start = <char*>address(memory, 1)
+        lay_out(work, start + (64 - <size_t>start % 64), &self.model, self.n_states, most_items, most_recent)
+        return memory, most_items, most_recent

@@ -10,6 +10,8 @@ LAYERS = [
     ["tensor"],
     ["tables"],
     ["base", "files"],
+    ["flattenings"],
+    ["learning"],
     ["cmf", "estimators", "ranker"],
     ["evaluation", "loading", "dask"],
     ["paper"],

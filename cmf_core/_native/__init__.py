@@ -12,10 +12,13 @@ if TYPE_CHECKING:
     from . import boosting as boosting
     from . import checks as checks
     from . import codes as codes
+    from . import counting as counting
     from . import draws as draws
     from . import eigen as eigen
     from . import events as events
     from . import labels as labels
+    from . import listwise as listwise
+    from . import neighbours as neighbours
     from . import objects as objects
     from . import pairs as pairs
     from . import products as products

@@ -1,12 +1,14 @@
 """Which candidates each context must not get."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from cmf_core._threads import map_in_threads, thread_count
-from cmf_core._types import Name, SparseArray, TableLike
+from cmf_core._types import Array, ArrowArray, Name, SparseArray, TableLike
 from cmf_core._warnings import warn
 from cmf_core.base.sparse import Sparse
 from cmf_core.tables.arrays import is_valid
@@ -24,7 +26,8 @@ def exclusions(
     exclude_on: Any,
     contexts: Table,
     mode: Name,
-    candidates: Numbering,
+    find_candidates: Callable[[ArrowArray], Array],
+    n_candidates: int,
     n_threads: int | None,
 ) -> tuple[Sparse, SparseArray] | None:
     """Each context's group, and each group's excluded candidates. Labels match by text, known to the model or not."""
@@ -40,8 +43,8 @@ def exclusions(
     keys = key_columns(events, exclude_on, contexts, mode)
     threads = thread_count(n_threads, events.n_rows)
     labels, *columns = map_in_threads(lambda name: _cells(events, name, name == mode), [mode, *keys], threads)
-    labels = _spelled_as(candidates, labels, encoder, mode)
-    places = candidates.number([labels.texts], adding=False)
+    labels = _spelled_as(find_candidates, labels, encoder, mode)
+    places = find_candidates(labels.texts)
     if (places < 0).all():
         encoder.find(encoder.position(mode, "mode"), labels)  # warns if the model knows none of them either
 
@@ -51,9 +54,9 @@ def exclusions(
         ours = single_labels(contexts, key)
         if contexts.source.untyped:
             ours = respelled(ours, _vocabulary(encoder, key).find)
-        asked = numbering_of(ours.texts)
+        asked = partial(_find, numbering_of(ours.texts))
         theirs = _spelled_as(asked, theirs, encoder, key)
-        numbers = asked.number([theirs.texts], adding=False)
+        numbers = asked(theirs.texts)
         known = _vocabulary(encoder, key)
         if (numbers < 0).all() and len(known) and (known.find(theirs.texts) < 0).all():
             warn(f"no {key!r} in exclude is among the contexts or known to the model, so nothing is excluded")
@@ -73,8 +76,12 @@ def exclusions(
     rows, labels = labels.exploded()
     numbers, of_event = places.take(labels.codes), of_event[rows]
     kept = (of_event >= 0) & (numbers >= 0)
-    banned = sp.csr_array((np.ones(kept.sum(), bool), (of_event[kept], numbers[kept])), (n_groups, len(candidates)))
+    banned = sp.csr_array((np.ones(kept.sum(), bool), (of_event[kept], numbers[kept])), (n_groups, n_candidates))
     return Sparse.picking(of_context), banned
+
+
+def _find(numbering: Numbering, texts: ArrowArray) -> Array:
+    return numbering.number([texts], adding=False)
 
 
 def _vocabulary(encoder: Encoder, name: Name) -> Vocabulary:
@@ -83,13 +90,13 @@ def _vocabulary(encoder: Encoder, name: Name) -> Vocabulary:
     )
 
 
-def _spelled_as(wanted: Numbering, cells: Cells, encoder: Encoder, name: Name) -> Cells:
+def _spelled_as(find: Callable[[ArrowArray], Array], cells: Cells, encoder: Encoder, name: Name) -> Cells:
     """7.0 excludes 7, unless the model knows both."""
     known = _vocabulary(encoder, name)
     if (strange := known.find(cells.texts) < 0).any():
         cells = respelled(cells, known.find)
         strange = known.find(cells.texts) < 0
-    return respelled(cells, lambda texts: wanted.number([texts], adding=False), strange) if strange.any() else cells
+    return respelled(cells, find, strange) if strange.any() else cells
 
 
 def key_columns(events: Table, exclude_on: Any, contexts: Table, mode: Name) -> list[Name]:

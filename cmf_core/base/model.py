@@ -2,9 +2,8 @@
 
 import inspect
 import os
-from abc import ABC, abstractmethod
+from abc import ABC
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -13,6 +12,7 @@ from numpy.typing import ArrayLike
 from cmf_core._checks import check_weights
 from cmf_core._types import Array, Document, Name, TableLike
 from cmf_core.base.files import write_document
+from cmf_core.base.fitted import Fitted
 from cmf_core.base.recommend import Rankable, recommend
 from cmf_core.tables.arrays import to_objects_or_numbers
 from cmf_core.tables.cells import Cells
@@ -31,38 +31,6 @@ class ByMode(list[Any]):
         if isinstance(key, str) and key not in self.names:
             raise KeyError(key)
         return super().__getitem__(self.names.index(key) if isinstance(key, str) else key)
-
-
-class Fitted(Rankable):
-    """All that a model has learned. `fit` builds a new one, so a failed fit leaves the model as it was."""
-
-    def __init__(self, encoder: Encoder) -> None:
-        super().__init__(encoder)
-        self.n_events = 0
-
-    @abstractmethod
-    def to_document(self) -> Document: ...
-
-    @classmethod
-    @abstractmethod
-    def from_document(cls, document: Document) -> Self: ...
-
-    @contextmanager
-    def noting_interrupts(self) -> Iterator[None]:
-        """Tell how much of a batch was taken in before Ctrl-C."""
-        before = self.n_events
-        try:
-            yield
-        except KeyboardInterrupt as interrupt:
-            interrupt.add_note(
-                f"partial_fit took in the first {self.n_events - before} events (not counting any of weight zero); "
-                f"the model holds {self.n_events}"
-            )
-            raise
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        with self.lock:
-            return type(self).from_document, (self.to_document(),)
 
 
 F = TypeVar("F", bound=Fitted)
@@ -90,6 +58,13 @@ class Model(ABC, Generic[F]):
         defaults = inspect.signature(type(self)).parameters
         changed = (f"{k}={v!r}" for k, v in self.get_params().items() if repr(v) != repr(defaults[k].default))
         return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags
+
+        return Tags(
+            None, TargetTags(required=False), input_tags=InputTags(allow_nan=True, categorical=True, string=True)
+        )
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fit_result" in self.__dict__
@@ -159,6 +134,7 @@ class Model(ABC, Generic[F]):
         default, every label seen in training. A candidate is left out where it matches an event of `exclude` on the
         columns `exclude_on`. Ties go to the earlier candidate.
         """
+        assert isinstance(self._fitted, Rankable)
         return recommend(
             self._fitted, contexts, mode, k, candidates, exclude, exclude_on, 0, self.n_threads, self.progress
         )
@@ -188,7 +164,9 @@ class Model(ABC, Generic[F]):
 def _plain_parameter(value: Any) -> Any:
     if isinstance(value, np.dtype | type):
         return np.dtype(value).name
-    return dict(value) if isinstance(value, Mapping) else value
+    if isinstance(value, Mapping):
+        return {key: _plain_parameter(own) for key, own in value.items()}
+    return sorted(value, key=str) if isinstance(value, set | frozenset) else value
 
 
 def check_sample_weight(sample_weight: ArrayLike | None, table: Table, argument: str = "events") -> Array | None:

@@ -1,8 +1,7 @@
 """`recommend`, for every model: from tables to a top-k problem, and back."""
 
-import threading
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from cmf_core._checks import check_integer
 from cmf_core._progress import progress_bar
 from cmf_core._types import Array, ArrowArray, Name, TableLike
 from cmf_core.base.exclusions import exclusions, single_labels
+from cmf_core.base.fitted import Fitted
 from cmf_core.base.top_k import Blocks, Candidates, top_k
 from cmf_core.tables.cells import Cells, is_list, read_cells
 from cmf_core.tables.encoder import Encoder
@@ -43,21 +43,16 @@ class Shortlist:
     def numbering(self) -> Numbering:
         return numbering_of(self.texts)
 
+    def find(self, texts: ArrowArray) -> Array:
+        return self.numbering.number([texts], adding=False)
 
-class Rankable(ABC):
-    """What `recommend` asks of a fitted model."""
+
+class Rankable(Fitted):
+    """What `recommend` asks of a fitted model whose scores are sums of products."""
 
     def __init__(self, encoder: Encoder) -> None:
-        self.encoder = encoder
-        self.lock = threading.RLock()
+        super().__init__(encoder)
         self.last_shortlist: tuple[Any, Shortlist] | None = None  # of every label; an update must drop it
-
-    def default_mode(self) -> Name | None:
-        return None
-
-    def default_context(self) -> Name | None:
-        """The column that a bare list of labels stands for, if the model knows."""
-        return None
 
     def attributes_of(self, mode: int, labels: Cells) -> dict[int, Cells]:
         """The stored attributes of a column of labels, by mode."""
@@ -83,15 +78,14 @@ def recommend(
     progress: bool | None,
 ) -> TableLike:
     encoder, k = model.encoder, check_integer(k, "k", least=1)
-    name = model.default_mode() if mode is None else mode
-    if name is None:
+    if (name := mode) is None:
         raise ValueError(f"mode must name the column to rank, one of {list_names(encoder.columns)}")
     ranked = encoder.position(name, "mode")
     if name in RESULT_COLUMNS:
         raise ValueError(f"the result has a column {name!r} of its own; fit with another name for that mode")
     if exclude is None and exclude_on is not None:
         raise ValueError("exclude_on was given without exclude")
-    table = _match_contexts(encoder, contexts, ranked, model.default_context())
+    table = match_contexts(encoder, contexts, ranked)
     cells = encoder.read(table, n_threads)
 
     with model.lock:
@@ -99,20 +93,25 @@ def recommend(
         blocks = shortlist.ranking.blocks({position: cells[position] for position in shortlist.context}, table.n_rows)
     excluded = None
     if exclude is not None:
-        excluded = exclusions(encoder, exclude, exclude_on, table, name, shortlist.numbering, n_threads)
+        excluded = exclusions(
+            encoder, exclude, exclude_on, table, name, shortlist.find, len(shortlist.texts), n_threads
+        )
     with progress_bar(progress, table.n_rows, "recommending", "rows") as advance:
         scores, best = top_k(shortlist.ranking.candidates, blocks, table.n_rows, k, excluded, n_threads, advance)
     return lists_as_frame(scores, best, name, shortlist.labels, table.library)
 
 
-def lists_as_frame(scores: Array, best: Array, name: Name, labels: Labels, library: str) -> TableLike:
+def lists_as_frame(scores: Array, best: Array, name: Name, labels: Any, library: str) -> TableLike:
     filled = best >= 0
     rows, places = np.nonzero(filled)
     columns = {"row": rows, name: labels.take(best[filled], library), "score": scores[filled], "rank": places + 1}
     return make_frame(columns, library)
 
 
-def _match_contexts(encoder: Encoder, contexts: TableLike, ranked: int, default: Name | None) -> Table:
+def match_contexts(
+    encoder: Encoder, contexts: TableLike, ranked: int, default: Name | None = None, also: Sequence[Name] = ()
+) -> Table:
+    """`default` is the column that a bare list stands for, and `also` has other columns that the model knows."""
     table, name = as_table(contexts, "contexts").with_index(encoder.columns), encoder.modes[ranked].column
     others = [other for other in encoder.columns if other != name]
     bare = not table.named and len(table.columns) == 1
@@ -127,7 +126,7 @@ def _match_contexts(encoder: Encoder, contexts: TableLike, ranked: int, default:
             f"contexts holds labels of {name!r}, the ranked column, and lists do not depend on those; to rank what "
             "goes with them, give them to a CMFRanker as history, under a user's label"
         )
-    return encoder.match(table, "contexts", whole=False, strict=True)
+    return encoder.match(table, "contexts", whole=False, strict=True, also=also)
 
 
 def _holds_a_cart(encoder: Encoder, table: Table, ranked: int, bare: bool) -> bool:
@@ -137,7 +136,10 @@ def _holds_a_cart(encoder: Encoder, table: Table, ranked: int, bare: bool) -> bo
         return len(table.columns) == 1 or (is_list(table.column(name).type) and not vocabulary.had_lists)
     if not bare or encoder.roles.get(table.names[0]) != "label":
         return False
-    texts, own = read_cells(table.column(table.names[0])).texts, encoder.position(table.names[0], "contexts")
+    values, own = table.columns[table.names[0]], encoder.position(table.names[0], "contexts")
+    if type(values) is list and (type(values[0]) is not str or vocabulary.find_one(values[0]) < 0):
+        return False
+    texts = read_cells(table.column(table.names[0])).texts
     numerals = matches(texts, r"\d+").all()  # a new user's number may well be an item's too
     strangers = (encoder.vocabularies[own].find(texts) < 0).all()
     return bool(strangers and not numerals and (vocabulary.find(texts) >= 0).all())
@@ -180,7 +182,7 @@ def _shortlist(
     return shortlist
 
 
-def match_labels(encoder: Encoder, labels: TableLike, mode: int, argument: str) -> Table:
+def _match_labels(encoder: Encoder, labels: TableLike, mode: int, argument: str) -> Table:
     """A list of one mode's labels, or a table of them and their attributes."""
     name, table = encoder.modes[mode].column, as_table(labels, argument).with_index(encoder.columns)
     if not table.named and len(table.columns) <= 1:
@@ -193,7 +195,7 @@ def match_labels(encoder: Encoder, labels: TableLike, mode: int, argument: str) 
 
 def _read_candidates(encoder: Encoder, candidates: TableLike, ranked: int, n_threads: int | None) -> dict[int, Cells]:
     """One row for each label, where it first stands, with the attributes that it has last."""
-    name, table = encoder.modes[ranked].column, match_labels(encoder, candidates, ranked, "candidates")
+    name, table = encoder.modes[ranked].column, _match_labels(encoder, candidates, ranked, "candidates")
     labels = single_labels(table, name)
     last = np.empty(labels.n_cells, np.intp)
     last[labels.codes] = np.arange(table.n_rows)

@@ -7,7 +7,8 @@ import scipy.sparse as sp
 
 from cmf_core import _native
 from cmf_core._checks import contiguous
-from cmf_core._types import Array, SparseArray
+from cmf_core._documents import read_array
+from cmf_core._types import Array, Document, SparseArray
 
 
 class Sparse(NamedTuple):
@@ -22,6 +23,15 @@ class Sparse(NamedTuple):
         """From SciPy's matrix, or from one of these."""
         starts, columns, values = matrix if isinstance(matrix, cls) else (matrix.indptr, matrix.indices, matrix.data)
         return cls(contiguous(starts, np.int64), contiguous(columns, np.int32), contiguous(values, dtype))
+
+    @classmethod
+    def from_document(cls, document: Document, n_rows: int, n_columns: int, values: Array | None = None) -> "Sparse":
+        """`values` stands in for the document's, if those are not float32."""
+        values = read_array(document, "values", np.float32, [None], (-1e15, 1e15)) if values is None else values
+        starts = read_array(document, "starts", np.int64, [n_rows + 1])
+        if starts[0] != 0 or starts[-1] != len(values) or (starts[1:] < starts[:-1]).any():
+            raise ValueError("a table's rows are out of order")
+        return cls(starts, read_array(document, "columns", np.int32, [len(values)], (0, n_columns)), values)
 
     @classmethod
     def picking(cls, codes: Array, value: float = 1) -> "Sparse":
@@ -52,7 +62,7 @@ class Sparse(NamedTuple):
         return Sparse(starts - starts[0], self.columns[entries], self.values[entries])
 
     def to_matrix(self, n_columns: int) -> SparseArray:
-        """SciPy's."""
+        """Convert to a csr_array."""
         layout = self.values, self.columns, self.starts.astype(np.int32)
         return sp.csr_array(layout, (len(self.starts) - 1, n_columns))
 

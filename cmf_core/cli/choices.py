@@ -29,7 +29,14 @@ def task_facts(model: Any) -> dict[str, Any]:
         positive = positive_class(model.classes_.tolist())
         return {} if positive is None else {"scored class": str(model.classes_[positive])}
     if hasattr(model, "mode_"):
-        return {"ranks": model.mode_, "user": model.user_, "attributes": model.attributes_}
+        return {
+            "ranks": model.mode_,
+            "user": model.user_,
+            "time": model.time_,
+            "attributes": model.attributes_,
+            "contexts": model.contexts_,
+            "repeats": "yes" if model.repeats_ else "no",
+        }
     return {}
 
 

@@ -2,26 +2,24 @@
 
 import shlex
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from cmf_core._types import ArrowArray, Name
+from cmf_core._types import Name
 from cmf_core.cli.messages import UsageError
+from cmf_core.files.cells import without
 from cmf_core.files.errors import warn
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Rows
-from cmf_core.tables.arrays import without_views
 from cmf_core.tables.cells import split_cells
 from cmf_core.tables.numbering import is_text
 from cmf_core.tables.patterns import SAMPLED_CELLS
 from cmf_core.tables.roles import split_role
 from cmf_core.tables.source import Column, Source
 from cmf_core.tables.table import Table, list_names
-from cmf_core.tables.text import TEXT
 
 
 @dataclass(frozen=True)
@@ -53,20 +51,13 @@ class FileSource(Source):
 
 def table_of(rows: Rows, names: Iterable[str], options: ReadOptions, separators: Mapping[str, str]) -> Table:
     """Some of the columns, less the `--na` texts, and with those in `separators` as lists."""
-    columns: dict[Name, Any] = {name: _without(rows.table[name], options.na) for name in names}
+    columns: dict[Name, Any] = {name: without(rows.table[name], options.na) for name in names}
     for name in separators.keys() & columns.keys():
         columns[name] = split_cells(
-            columns[name], separators[name], lambda labels: _without(pc.utf8_trim_whitespace(labels), options.na)
+            columns[name], separators[name], lambda labels: without(pc.utf8_trim_whitespace(labels), options.na)
         )
     source = FileSource(not rows.typed, options.decimal, options.date_format, rows.delimiter == ";", rows.file, rows)
     return Table(columns, len(rows), "arrow", source=source)
-
-
-def _without(column: ArrowArray, missing: Sequence[str]) -> ArrowArray:
-    if not missing or not is_text(Column("", column).kind):
-        return column
-    texts = without_views(column).cast(TEXT)
-    return pc.if_else(pc.is_in(texts, pa.array(missing, TEXT)), None, texts)
 
 
 def warn_of_respellings(column: Column, kind: str, remedy: str) -> None:

@@ -7,8 +7,7 @@ import numpy as np
 
 from cmf_core._documents import owned, read_array, read_value
 from cmf_core._types import Array, Document
-from cmf_core.base.model import Fitted
-from cmf_core.base.recommend import Ranking
+from cmf_core.base.recommend import Rankable, Ranking
 from cmf_core.cmf.axis import Axis
 from cmf_core.cmf.ranking import rank_with
 from cmf_core.cmf.scorer import Scorer
@@ -20,7 +19,7 @@ from cmf_core.tensor import filter_state
 from cmf_core.tensor._hosvd import reduce_modes
 
 
-class FittedCMF(Fitted):
+class FittedCMF(Rankable):
     def __init__(self, encoder: Encoder, settings: Settings, weights: Sequence[Array | None] = ()) -> None:
         super().__init__(encoder)
         self.settings = settings

@@ -13,6 +13,7 @@ from cmf_core._types import Array, Name, SparseArray, TableLike
 from cmf_core.base.model import ByMode, Model, check_sample_weight, in_chunks, read_weighted
 from cmf_core.cmf.fitted import FittedCMF
 from cmf_core.cmf.settings import check_settings
+from cmf_core.tables.arrays import take
 from cmf_core.tables.encoder import Encoder, stack_codes
 from cmf_core.tables.roles import assign_roles, given_roles
 from cmf_core.tables.table import as_table, list_names
@@ -60,8 +61,8 @@ class CMF(Model[FittedCMF]):
         self.dims, self.nnz, self.centring, self.filtered, self.dtype = dims, nnz, centring, filtered, dtype
         self.roles, self.random_state, self.n_threads, self.progress = roles, random_state, n_threads, progress
 
-    def fit(self, events: TableLike, *, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from these events alone. The filters are built at the first query."""
+    def fit(self, events: TableLike, y: None = None, *, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from these events alone; `y` is for scikit-learn, and is not used. The filters are built at the first query."""
         table = as_table(events).with_index(given_roles(self.roles))
         weights = check_sample_weight(sample_weight, table)
         roles = assign_roles(table, self.roles, by_type=True)
@@ -101,6 +102,13 @@ class CMF(Model[FittedCMF]):
                         sums.add(part, part_weights, chunk, self.n_threads, advance)
                         fitted.n_events += len(part[0].codes)
         return self
+
+    def score(self, events: TableLike, y: None = None) -> float:
+        """The chance that a held-out event outscores one whose columns were shuffled, for scikit-learn's searches."""
+        table, rng = self._fitted.encoder.match(events), np.random.default_rng(0)
+        shuffled = {name: take(table.column(name), rng.permutation(table.n_rows)) for name in table.names}
+        own, others = self.query(table), np.sort(self.query(shuffled))
+        return float(sum(np.searchsorted(others, own, side).mean() for side in ("left", "right")) / (2 * len(others)))
 
     def merge(self, other: "CMF") -> Self:
         """A new model, as if fitted on both models' events."""

@@ -73,7 +73,7 @@ def recommend(
     if check_labels:
         _warn_of_unknown_columns(model, parcel, contexts)
     if lazy_exclude:
-        ranked = model._fitted.default_mode() if mode is None else mode
+        ranked = getattr(model, "mode_", None) if mode is None else mode
         excluded = _exclusions_by_partition(exclude, exclude_on, ranked, contexts, frame._meta)
     else:
         excluded = [None if exclude is None else shared(exclude)] * len(contexts)

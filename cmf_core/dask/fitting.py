@@ -46,9 +46,9 @@ def fit(model: M, frame: DaskFrame, *, sample_weight: Name | None = None) -> M:
     unfitted: Any = type(model)(**model.get_params())
     reduce = partial(_reduce_log, frame.to_delayed(), sample_weight, model.n_threads)
     if isinstance(model, CMF):
-        return model._like(reduce(partial(_fit_cmf, unfitted), CMF.merge)._fitted)  # type: ignore[return-value]
+        return model._like(reduce(partial(_fit_cmf, unfitted), CMF.merge)._fitted)
     events = reduce(_pack, PackedEvents.joined)
-    return model._like(unfitted.fit(events.table, sample_weight=events.weights)._fitted)  # type: ignore[return-value]
+    return model._like(unfitted.fit(events.table, sample_weight=events.weights)._fitted)
 
 
 def _reduce_log(

@@ -8,7 +8,6 @@ from typing import Any
 from cmf_core.base.model import Model
 from cmf_core.dask.conversion import check_unconverted
 from cmf_core.dask.tasks import Partition, freeze, task_threads
-from cmf_core.ranker.model import CMFRanker
 from cmf_core.tables.encoder import Encoder
 
 
@@ -29,8 +28,6 @@ class Parcel:
 
     @classmethod
     def of(cls, model: Model[Any], n_tasks: int) -> "Parcel":
-        if isinstance(model, CMFRanker):
-            model._fitted.scorer(model.n_threads, model.progress)  # or every worker would learn it again
         return cls(freeze(model), n_tasks)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -9,8 +9,8 @@ import scipy.sparse as sp
 from cmf_core import _native
 from cmf_core._types import Array, SparseArray
 from cmf_core.base.sparse import by_entry, with_values
-from cmf_core.base.spectrum import in_octets, random_start, sparse_times_dense, spectrum
 from cmf_core.estimators.flattenings import Placed
+from cmf_core.learning.spectrum import in_octets, random_start, sparse_times_dense, spectrum
 
 MANY_LABELS = 40  # a mode with more gets a covariance filter
 AUTO_RANK = 32

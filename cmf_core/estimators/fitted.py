@@ -10,8 +10,7 @@ from cmf_core._threads import serial_blas, thread_count
 from cmf_core._types import Array, Document, TableLike
 from cmf_core.base import attributes as attrs
 from cmf_core.base.coding import Codings, members_by_id
-from cmf_core.base.model import Fitted
-from cmf_core.base.recommend import Ranking
+from cmf_core.base.recommend import Rankable, Ranking
 from cmf_core.base.top_k import Blocks
 from cmf_core.estimators import storage
 from cmf_core.estimators.learned import Learned, without_unused
@@ -26,7 +25,7 @@ from cmf_core.tables.cells import Cells
 from cmf_core.tables.encoder import Encoder
 
 
-class FittedEstimator(Fitted):
+class FittedEstimator(Rankable):
     learned: Learned
 
     def __init__(self, encoder: Encoder, target: Target, unit_weight: float) -> None:

@@ -17,8 +17,6 @@ from cmf_core.estimators.terms import Solver, cell_sums
 from cmf_core.tables.arrays import to_floats
 from cmf_core.tables.modes import Mode
 
-CYCLES = {"hour": 24, "weekday": 7}
-
 
 class Log(NamedTuple):
     """The training events, sorted by the mode with most codes, whose flattenings are the largest."""
@@ -62,10 +60,9 @@ def place_log(log: Log, modes: Sequence[Mode], codings: Codings, rank: int, seed
 
     def coordinates_of(i: int) -> Coordinates | None:
         mode = modes[i]
-        if mode.part != "label":
-            n_bins = CYCLES[mode.part] if mode.edges is None else len(mode.edges) + 1
+        if mode.part not in ("label", "words"):
             bins = to_floats(codings[i].vocabulary.texts())
-            return coords.of_bins(bins, n_bins, mode.edges is None, counts[i]) if sizes[i] > 2 else None
+            return coords.of_bins(bins, mode.n_bins, mode.edges is None, counts[i]) if sizes[i] > 2 else None
         if members[i] is not None:
             return coords.of_sets(members[i], counts[i], rank, np.random.default_rng([seed, i]))
         if sizes[i] <= coords.MANY_LABELS or not (meetings := coords.meetings_of(i, pairs, members)):

@@ -30,8 +30,8 @@ class _Lists:
     """What the test events ask for, with the roles that a ranker finds in the training events."""
 
     def __init__(self, trial: Trial, mode: Name, new_items: bool) -> None:
-        fitted = CMFRanker(mode, **trial.options)._start(trial.train, trial.train_weights)
-        encoder, layout, training = fitted.encoder, fitted.layout, trial.training
+        reader = CMFRanker(mode, **trial.options).fit(trial.train, sample_weight=trial.train_weights)._fitted.reader
+        encoder, layout, training = reader.encoder, reader.schema, trial.training
         cells = encoder.read(trial.whole, trial.options["n_threads"])
         self.labels, users = single_labels(trial.whole, mode), cells[layout.user]
         items, n_items = self.labels.codes, len(self.labels.texts)
@@ -45,7 +45,7 @@ class _Lists:
             self.offered[missing] = False
         last_rows = np.empty(n_items, np.intp)
         last_rows[items] = np.arange(len(items))
-        described = list(dict.fromkeys(encoder.modes[i].column for i in layout.attributes))
+        described = layout.attributes
         self.candidates = trial.whole.select([mode, *described]).take(last_rows[self.offered]) if new_items else None
 
         tested = np.flatnonzero(~training)

@@ -1,186 +1,168 @@
-"""What a ranker holds: its counts, and what it has learned from them."""
+"""What a ranker holds, and the writer's side of it: taking in events, counting again, and learning again."""
 
-from typing import Any, Self
-
-import numpy as np
+from collections.abc import Mapping
+from typing import Self
 
 from cmf_core._atomic import uninterrupted
 from cmf_core._checks import check_integer
+from cmf_core._documents import read_value
 from cmf_core._progress import progress_bar
 from cmf_core._threads import map_in_threads, serial_blas, thread_count
-from cmf_core._types import Array, Document, Name
-from cmf_core.base import attributes as attrs
+from cmf_core._types import Document, Name
 from cmf_core.base.coding import Codings
-from cmf_core.base.model import Fitted
-from cmf_core.base.recommend import Ranking
-from cmf_core.ranker.counts import Counts, Sample, Tally
-from cmf_core.ranker.features import count_features
-from cmf_core.ranker.layout import MOST_MODES, Layout, plan_layout
-from cmf_core.ranker.learning import Learning, Lesson
-from cmf_core.ranker.scorer import Scorer
-from cmf_core.tables.cells import Cells, row_means
+from cmf_core.base.fitted import Fitted
+from cmf_core.base.pairs import distinct_rows
+from cmf_core.flattenings.histories import Events, Histories
+from cmf_core.flattenings.side_table import SideTable
+from cmf_core.ranker import storage
+from cmf_core.ranker.corpus import Corpus, Described, Traits
+from cmf_core.ranker.format_1 import Rebuilt, rebuild_log
+from cmf_core.ranker.intake import Batch, Intake, Stock, Weighing
+from cmf_core.ranker.reader import Reader
+from cmf_core.ranker.schema import Settings, plan_encoder, plan_schema
+from cmf_core.ranker.snapshot import Snapshot
+from cmf_core.ranker.training import build_engine, learn
+from cmf_core.ranker.traits import measure_traits
 from cmf_core.tables.encoder import Encoder
+from cmf_core.tables.roles import given_roles
 
-RELEARN_GROWTH = 1.05  # until the log has grown by this much, updates keep the filter and the blends
+# Shares of growth after which the tables are counted again, and after which the networks are learned again too.
+RECOUNT_GROWTH, RELEARN_GROWTH = 0.02, 0.25
 
 
 class FittedRanker(Fitted):
-    layout: Layout
-    counts: Counts
-    attributes: attrs.Attributes
+    current: Snapshot
+    traits: Traits
+    n_learned: int  # the events that the networks were learned from
 
-    def __init__(self, encoder: Encoder, seed: int) -> None:
-        super().__init__(encoder)
-        self.seed, self.codings = seed, Codings.of(encoder.vocabularies)
-        self.lesson: Lesson | None = None
-        self._scorer: Scorer | None = None
+    def __init__(self, reader: Reader, weighing: Weighing, repeats: bool | None, seed: int) -> None:
+        super().__init__(reader.encoder)
+        self.reader, self.weighing, self.repeats, self.seed = reader, weighing, repeats, seed
 
-    @property
-    def sizes(self) -> list[int]:
-        return self.codings.sizes
-
-    def _lay_out(self, layout: Layout) -> None:
-        self.layout, self.counts = layout, Counts(layout.flattenings)
-        self.attributes = attrs.no_values([(layout.item, mode) for mode in layout.attributes])
-
-    def blank(self) -> "FittedRanker":
-        """The same roles, bins and layout, with no events."""
-        twin = FittedRanker(self.encoder.blank(), self.seed)
-        twin._lay_out(self.layout)
-        return twin
-
-    def _code(self, columns: list[Cells], weights: Array | None, item: int) -> tuple[Array, Array | None]:
-        """Each mode's codes. An event with several of the ranked labels becomes one event for each."""
-        rows, labels = columns[item].exploded()
-        columns = [labels if i == item else cells._replace(codes=cells.codes[rows]) for i, cells in enumerate(columns)]
-        return self.codings.add(columns), None if weights is None else weights[rows]
-
+    @classmethod
     def start(
-        self, columns: list[Cells], weights: Array | None, item: int, user: Any, attributes: Any, n_threads: int | None
-    ) -> None:
-        """Take the first events, which settle what each mode is."""
-        codes, weights = self._code(columns, weights, item)
-        self._lay_out(plan_layout(self.encoder, item, user, attributes, codes, self.sizes))
-        self._count(codes, weights, 0, n_threads)
+        cls, batch: Batch, settings: Settings, repeats: bool | None, seed: int, n_threads: int | None
+    ) -> tuple[Self, Stock]:
+        """Settle what each column is. The ranker answers nothing until it has learned from the stock."""
+        table = batch.events
+        assert table is not None
+        elsewhere = [name for side in (batch.items, batch.users) if side is not None for name in side.names]
+        encoder = plan_encoder(table, settings, elsewhere)
+        labelled = [i for i, mode in enumerate(encoder.modes) if mode.part == "label"]
+        read = map_in_threads(lambda i: encoder.modes[i].read(table), labelled, thread_count(n_threads, table.n_rows))
+        cells = dict(zip(labelled, read, strict=True))
+        reader = Reader(encoder, Codings.of(encoder.vocabularies), plan_schema(table, encoder, settings, cells))
+        fitted = cls(reader, Weighing.of(batch.weights, repeats), repeats, seed)
+        intake = Intake(
+            reader, fitted.weighing, given_roles(settings.roles), None, cells, settings.attributes == "auto"
+        )
+        stock = intake.read(batch, Stock(None, SideTable(), SideTable()))  # type: ignore[arg-type]
+        if not stock.events.size:
+            raise ValueError(f"no event has a label in {settings.mode!r}: there are no events to learn from")
+        fitted.n_events = stock.events.size
+        return fitted, stock
 
-    def add(self, columns: list[Cells], weights: Array | None, n_threads: int | None, stream: int = 0) -> None:
-        """Rankers that will be merged need a `stream` each, so that their samples are independent."""
+    def add(self, batch: Batch, roles: Mapping[Name, str]) -> None:
         with self.lock, uninterrupted():
-            self._count(*self._code(columns, weights, self.layout.item), stream, n_threads)
+            current = self.current
+            before = Stock(current.engine.recent.events.take(slice(0)), current.items, current.users)
+            stock = Intake(self.reader, self.weighing, roles, current.engine.recent.end, {}).read(batch, before)
+            self.current = current.updated(*stock, self.reader.n_items)
+            self.n_events += stock.events.size
 
-    def _count(self, codes: Array, weights: Array | None, stream: int, n_threads: int | None) -> None:
-        sizes, flattenings = self.sizes, self.layout.flattenings
-        tallies = map_in_threads(
-            lambda modes: Tally.of([codes[i] for i in modes], weights, [sizes[i] for i in modes]),
-            flattenings,
-            thread_count(n_threads, len(codes[0])),
-        )
-        sample = Sample.draw(codes, weights, np.random.default_rng([self.seed, self.n_events, stream]))
-        self.counts.add(dict(zip(flattenings, tallies, strict=True)), sample, sizes)
-        self.attributes = attrs.with_latest(self.attributes, codes, sizes)
-        self.n_events, self._scorer, self.last_shortlist = self.n_events + len(codes[0]), None, None
+    def stock(self) -> Stock:
+        current = self.current
+        engine = current.engine
+        events = Events.joined([engine.tables.log.events, engine.recent.visible()])
+        unweighted = events.weights is not None and (events.weights == 1).all()
+        return Stock(events._replace(weights=None) if unweighted else events, current.items, current.users)
 
-    def absorb(self, other: "FittedRanker") -> None:
-        """Add the events of a ranker of the same layout and bins. Its attributes count as the later."""
-        if other.counts.sample is None:
-            return
-        recoded = [ours.add(theirs.as_cells()) for ours, theirs in zip(self.codings, other.codings, strict=True)]
-        sizes, tallies = self.sizes, {}
-        for modes, tally in other.counts.tallies(other.sizes).items():
-            columns = [recoded[mode][column] for mode, column in zip(modes, tally.columns(), strict=True)]
-            tallies[modes] = Tally.of(columns, tally.weights, [sizes[mode] for mode in modes])
-        sample = other.counts.sample
-        self.counts.add(tallies, sample._replace(codes=np.array(list(map(np.take, recoded, sample.codes)))), sizes)
-        latest = {mode: recoded[mode][codes] for (_, mode), codes in other.attributes.items()}
-        self.attributes = attrs.with_latest(
-            self.attributes, {self.layout.item: recoded[self.layout.item], **latest}, sizes
-        )
-        self.n_events, self._scorer, self.last_shortlist = self.n_events + other.n_events, None, None
-
-    def scorer(self, n_threads: int | None, progress: bool | None = False) -> Scorer:
-        """Built at the first query after a change."""
+    def keep_up(self, n_threads: int | None, progress: bool | None) -> None:
+        """Count or learn again if it is due. Either costs the whole log, and so a constant for each event taken in."""
         with self.lock:
-            if self._scorer is None:
-                self._scorer = self._build_scorer(n_threads, progress)
-            return self._scorer
+            current = self.current
+            tables, n_recent = current.engine.tables, current.engine.recent.size
+            described = [(current.items, len(tables.counts)), (current.users, tables.log.n_users)]
+            unread = any(side.batches and side.attributes.keys() - side.batches[0][1].keys() for side, _ in described)
+            if unread or tables.log.events.size + n_recent > (1 + RELEARN_GROWTH) * self.n_learned:
+                self.learn(self.stock(), n_threads, progress)
+            elif n_recent > RECOUNT_GROWTH * tables.log.events.size or current.n_items > 1.25 * len(tables.counts):
+                self._recount(n_threads, progress)
 
-    def _build_scorer(self, n_threads: int | None, progress: bool | None) -> Scorer:
-        assert self.counts.sample is not None
-        sizes, lesson = self.sizes, self.lesson
-        shares = {i: row_means(coding.members()) if coding.has_sets else None for i, coding in enumerate(self.codings)}
-        tallies, sample, n_items = self.counts.tallies(sizes), self.counts.sample, sizes[self.layout.item]
-        learning = Learning(self.layout, tallies, sample, shares, n_items, self.n_events, self.seed, n_threads)
-        if lesson is None or self.n_events > RELEARN_GROWTH * lesson.n_events:
-            with serial_blas(), progress_bar(progress, 3, "learning", "steps") as advance:
-                lesson, features = learning.learn(advance)
-        else:
-            covariance = lesson.covariance.padded(n_items)
-            features = learning.features(lesson.repeats, lambda _: covariance)
-        self.lesson, n_labels = lesson, [len(vocabulary) for vocabulary in self.encoder.vocabularies]
-        return Scorer(self.encoder, self.codings, n_labels, self.attributes, features, lesson)
+    def _corpus(
+        self, stock: Stock, traits: Traits | None, n_threads: int | None
+    ) -> tuple[Corpus, SideTable, SideTable]:
+        reader = self.reader
+        sides = stock.items.merged(reader.n_items), stock.users.merged(reader.n_users)
+        items, users = (
+            {name: Described(side.batches[0][1][name], own.n_coordinates > 0) for name, own in side.attributes.items()}
+            for side in sides
+        )
+        log = Histories.of(stock.events, reader.n_users, n_threads)
+        corpus = Corpus(
+            log, reader.n_items, reader.guest, reader.context_sizes, traits, items, users, self.seed, n_threads
+        )  # type: ignore[arg-type]
+        if traits is None:
+            asked = [place for place, mode in enumerate(reader.schema.contexts) if mode not in reader.schema.goal]
+            measured = corpus.counts.nnz, self.weighing.counted, asked, items, users, self.seed
+            corpus.traits = measure_traits(log, corpus.people, *measured)._replace(may_repeat=self.repeats)
+        return corpus, *sides
 
-    def default_mode(self) -> Name:
-        return self.encoder.names[self.layout.item]
+    def learn(self, stock: Stock, n_threads: int | None, progress: bool | None) -> None:
+        with self.lock, serial_blas(), progress_bar(progress, None, "learning", "folds") as advance:
+            corpus, items, users = self._corpus(stock, None, n_threads)
+            snapshot = Snapshot.of(learn(corpus, self.weighing.counted, advance), items, users)
+            with uninterrupted():
+                self.current, self.traits, self.n_learned = snapshot, corpus.traits, stock.events.size
 
-    def default_context(self) -> Name:
-        return self.encoder.modes[self.layout.user].column
-
-    def attributes_of(self, mode: int, labels: Cells) -> dict[int, Cells]:
-        return attrs.attribute_cells(self.attributes, self.codings, mode, labels)
-
-    def ranking(
-        self, mode: int, candidates: dict[int, Cells], context: list[int], target: int, n_threads: int | None
-    ) -> Ranking:
-        if mode != self.layout.item:
-            name = self.encoder.names[mode]
-            raise ValueError(f"this ranker ranks {self.default_mode()!r}; to rank {name!r}, fit one with mode={name!r}")
-        if others := [self.encoder.names[i] for i in candidates if i != mode and i not in self.layout.attributes]:
-            raise ValueError(
-                f"candidates has {others[0]!r}, which is not an attribute of {self.default_mode()!r}; "
-                f"leave it out, or fit with attributes={{{self.default_mode()!r}: [{others[0]!r}]}}"
-            )
-        return self.scorer(n_threads).ranking(candidates, n_threads)
+    def _recount(self, n_threads: int | None, progress: bool | None) -> None:
+        before, stock = self.current.engine, self.stock()
+        with serial_blas():
+            corpus, items, users = self._corpus(stock, self.traits, n_threads)
+            engine = build_engine(corpus)[0]
+        if engine.layout.names == before.layout.names:
+            self.current = Snapshot.of(type(engine).of(engine.tables, engine.layout, before.weights), items, users)
+        else:  # the networks were learned by a release with other features
+            self.learn(stock, n_threads, progress)
 
     def to_document(self) -> Document:
-        sample = self.counts.sample
         return {
             "encoder": self.encoder.to_document(),
-            "sets": self.codings.to_document(),
-            "seed": self.seed,
-            "n_events": self.n_events,
-            "layout": self.layout._asdict(),
-            "sample": sample and sample._asdict(),
-            "tallies": sample and [tally.to_document() for tally in self.counts.tallies(self.sizes).values()],
-            "attributes": attrs.attributes_to_document(self.attributes),
-            "lesson": self.lesson and self.lesson.to_document(),
+            "sets": self.reader.codings.to_document(),
+            **storage.plain({"schema": self.reader.schema, "weighing": self.weighing, "traits": self.traits}),
+            **{"seed": self.seed, "n_events": self.n_events, "n_learned": self.n_learned},
+            **storage.snapshot_to_document(self.current),
         }
 
     @classmethod
     def from_document(cls, document: Document) -> Self:
-        encoder, layout = Encoder.from_document(document["encoder"]), Layout(**document["layout"])
-        modes = [layout.item, layout.user, *layout.attributes, *layout.contexts]
-        if (
-            len(modes) > MOST_MODES
-            or {type(mode) for mode in modes} != {int}
-            or sorted(modes) != list(range(len(encoder.modes)))
-        ):
-            raise ValueError("the layout does not fit the modes")
-        fitted = cls(encoder, check_integer(document["seed"], "seed"))
-        fitted.codings = Codings.from_document(document["sets"], encoder.vocabularies)
-        fitted._lay_out(layout)
-        if not any(encoder.vocabularies) and document["sample"] is None:
-            return fitted
-        sizes, stored = fitted.sizes, zip(layout.flattenings, document["tallies"], strict=True)
-        tallies = {modes: Tally.from_document(tally, [sizes[mode] for mode in modes]) for modes, tally in stored}
-        sample = Sample.from_document(document["sample"], sizes)
-        fitted.counts.add(tallies, sample, sizes)
-        fitted.n_events = check_integer(document["n_events"], "n_events", least=len(sample.weights))
-        attributes = attrs.attributes_from_document(document["attributes"], sizes)
-        if attributes.keys() != fitted.attributes.keys() or fitted.codings[layout.item].has_sets:
-            raise ValueError("the attributes or the items do not fit the layout")
-        fitted.attributes = attributes
-        if document["lesson"] is not None:
-            fitted.lesson = Lesson.from_document(document["lesson"], sizes[layout.item])
-            if fitted.lesson.blends.shape[1] != count_features(layout, fitted.lesson.repeats):
-                raise ValueError("the blends do not fit the layout")
+        seed = check_integer(document["seed"], "seed")
+        if "tallies" in document:
+            return cls._from_counts(rebuild_log(document), seed)
+        encoder = Encoder.from_document(document["encoder"])
+        schema = storage.schema_from_document(document["schema"], encoder)
+        reader = Reader(encoder, Codings.from_document(document["sets"], encoder.vocabularies), schema)
+        weighing = Weighing(
+            read_value(document["weighing"], "unit", float), read_value(document["weighing"], "counted", bool)
+        )
+        if weighing.unit <= 0 or reader.codings[schema.item].has_sets:
+            raise ValueError("the weights or the items do not fit a ranker")
+        with serial_blas():
+            snapshot = storage.snapshot_from_document(document, reader)
+        traits = storage.traits_from_document(document["traits"], schema, snapshot)
+        fitted = cls(reader, weighing, traits.may_repeat, seed)
+        fitted.current, fitted.traits = snapshot, traits
+        fitted.n_events, fitted.n_learned = (
+            check_integer(document[name], name, 1) for name in ("n_events", "n_learned")
+        )
+        return fitted
+
+    @classmethod
+    def _from_counts(cls, log: Rebuilt, seed: int) -> Self:
+        weights = log.events.all_weights()
+        n_pairs = len(distinct_rows([log.events.users, log.events.items])[1])
+        weighing = Weighing(float(weights.sum() / log.n_events), log.n_events > n_pairs)
+        fitted = cls(log.reader, weighing, None, seed)
+        fitted.learn(Stock(log.events._replace(weights=weighing.scaled(weights)), log.items, SideTable()), None, False)
+        fitted.n_events = log.n_events
         return fitted

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from cmf_core._documents import read_array, read_value
+from cmf_core._documents import read_value
 from cmf_core._threads import map_in_threads, thread_count
 from cmf_core._types import Array, Document, Name, TableLike
 from cmf_core._warnings import warn
 from cmf_core.tables.cells import Cells, split_cells
 from cmf_core.tables.modes import PARTS, Mode, plan_modes
-from cmf_core.tables.roles import ROLES, assign_roles, check_role, split_role
+from cmf_core.tables.roles import ROLES, assign_roles, split_role
 from cmf_core.tables.spelling import respelled
 from cmf_core.tables.table import Table, as_table, list_names, naming
 from cmf_core.tables.text import simple_text
@@ -55,8 +55,16 @@ class Encoder:
             raise ValueError(f"{argument} names {name!r}, a {self.roles[name]}; fit with roles={{{name!r}: 'label'}}")
         return self.modes.index(Mode(name))
 
-    def match(self, data: TableLike, argument: str = "events", *, whole: bool = True, strict: bool = False) -> Table:
-        """The table under the model's column names. `whole` needs all of them, and `strict` allows no others."""
+    def match(
+        self,
+        data: TableLike,
+        argument: str = "events",
+        *,
+        whole: bool = True,
+        strict: bool = False,
+        also: Sequence[Name] = (),
+    ) -> Table:
+        """The table under the model's column names. `whole` needs all of them, and `strict` allows no others but `also`."""
         table = as_table(data, argument).with_index(self.columns)
         if not table.columns and not table.named:
             return Table({name: [] for name in self.columns}, 0)
@@ -70,7 +78,7 @@ class Encoder:
             table = table.renamed(fits[0])
         if whole and (lacking := [name for name in self.columns if name not in table.columns]):
             raise ValueError(f"{argument} lacks the column {list_names(lacking)}; it has {list_names(table.names)}")
-        if strict and (extra := [name for name in table.names if name not in self.roles]):
+        if strict and (extra := [name for name in table.names if name not in self.roles and name not in also]):
             raise ValueError(
                 f"{argument} has the column {list_names(extra)}, but the model has only {list_names(self.columns)}"
             )
@@ -162,24 +170,10 @@ class Encoder:
     @classmethod
     def from_document(cls, document: Document) -> "Encoder":
         roles, stored = read_value(document, "roles", dict), read_value(document, "modes", list)
-        modes = [
-            Mode(
-                mode["column"],
-                mode["part"],
-                None if mode["edges"] is None else read_array(mode, "edges", float, [None]),
-                None if mode["zone"] is None else read_value(mode, "zone", str),
-                None if mode["notation"] is None else read_value(mode, "notation", str),
-            )
-            for mode in stored
-        ]
+        modes = [Mode.from_document(mode) for mode in stored]
         sound = all(type(name) in (str, int) and role in ROLES for name, role in roles.items())
         if not sound or [mode[:2] for mode in modes] != [(name, part) for name in roles for part in PARTS[roles[name]]]:
             raise ValueError("the modes do not follow from the columns' roles")
-        if any((mode.edges is None) == (mode.part in ("number", "period")) for mode in modes):
-            raise ValueError("a mode's bins do not fit its role")
-        for mode in modes:
-            if mode.notation is not None:
-                check_role(f"{roles[mode.column]}:{mode.notation}", "a mode's notation")
         separators = dict(document["separators"])
         if not all(roles.get(name) == "label" and type(mark) is str and mark for name, mark in separators.items()):
             raise ValueError("the separators do not fit the columns")

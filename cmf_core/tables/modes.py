@@ -1,16 +1,27 @@
-"""How a column becomes modes: as labels, as quantile bins of a number, or as the parts of a time."""
+"""How a column becomes modes: as labels or words, as quantile bins of a number, or as the parts of a time."""
 
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
-from cmf_core._types import Array, Name
+from cmf_core._documents import read_optional, read_value
+from cmf_core._types import Array, ArrowArray, Document, Name
 from cmf_core.tables.arrays import to_arrow
-from cmf_core.tables.cells import Cells, read_cells
+from cmf_core.tables.cells import Cells, read_cells, split_cells
 from cmf_core.tables.epochs import DAY
+from cmf_core.tables.source import Column
 from cmf_core.tables.table import Table, naming
+from cmf_core.tables.text import canonical_texts
 
-PARTS = {"label": ("label",), "number": ("number",), "time": ("hour", "weekday", "period"), "ignore": ()}
+PARTS = {
+    "label": ["label"],
+    "number": ["number"],
+    "time": ["hour", "weekday", "period"],
+    "text": ["words"],
+    "ignore": [],
+}
+CYCLES = {"hour": 24, "weekday": 7}
 MOST_BINS = 32
 _WEEKDAY_OF_1970 = 3
 
@@ -24,16 +35,36 @@ class Mode(NamedTuple):
 
     @property
     def name(self) -> Name:
-        return self.column if self.part in ("label", "number") else f"{self.column}.{self.part}"
+        return self.column if self.part in ("label", "number", "words") else f"{self.column}.{self.part}"
+
+    @classmethod
+    def from_document(cls, document: Document) -> "Mode":
+        texts = (None if document[key] is None else read_value(document, key, str) for key in ("zone", "notation"))
+        mode = cls(
+            document["column"],
+            read_value(document, "part", str),
+            read_optional(document, "edges", float, [None]),
+            *texts,
+        )
+        if type(mode.column) not in (str, int) or (mode.edges is None) == (mode.part in ("number", "period")):
+            raise ValueError("a mode's name or bins do not fit its role")
+        return mode
 
     def read(self, table: Table) -> Cells:
-        if self.part == "label":
-            column = table.column(self.column)
+        if self.part in ("label", "words"):
+            column = table.sourced(self.column)
             with naming(self.column):
-                return read_cells(column)
+                return read_cells(column.values if self.part == "label" else _words(column))
         values = self.values(table)
-        bins = np.nan_to_num(values) if self.edges is None else np.searchsorted(self.edges, values, side="right")
-        return read_cells(to_arrow(bins.astype(np.int16), ~np.isnan(values)))
+        return read_cells(to_arrow(self.bins(values).astype(np.int16), ~np.isnan(values)))
+
+    @property
+    def n_bins(self) -> int:
+        return CYCLES[self.part] if self.edges is None else len(self.edges) + 1
+
+    def bins(self, values: Array) -> Array:
+        """Arbitrary where a value is missing."""
+        return np.fmax(values, 0) if self.edges is None else np.searchsorted(self.edges, values, side="right")
 
     def values(self, table: Table) -> Array:
         """The numbers, instants, hours or weekdays, with NaN where missing."""
@@ -42,7 +73,7 @@ class Mode(NamedTuple):
         times = table.times(self.column, self.notation)
         if self.part == "period":
             return times.instants
-        span, cycle, first = (3600, 24, 0) if self.part == "hour" else (DAY, 7, _WEEKDAY_OF_1970)
+        span, first, cycle = *((3600, 0) if self.part == "hour" else (DAY, _WEEKDAY_OF_1970)), self.n_bins
         counts = np.floor(times.on_clock(self.zone) / span) + first
         return np.asarray(counts - cycle * np.floor(counts / cycle))
 
@@ -56,7 +87,14 @@ def plan_modes(table: Table, name: Name, role: str, stated: str | None) -> list[
         notation = times.notation or stated
         cycles = [Mode(name, part, None, times.zone, notation) for part in ("hour", "weekday")]
         return [*cycles, Mode(name, "period", quantile_edges(times.instants), None, notation)]
-    return [Mode(name)] if role == "label" else []
+    return [Mode(name, part) for part in PARTS[role]]
+
+
+def _words(column: Column) -> ArrowArray:
+    """Runs of letters and digits, in lower case. In scripts that have no spaces, each character is a word."""
+    texts = pc.utf8_lower(canonical_texts(column.plain()))
+    texts = pc.replace_substring_regex(texts, r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])", r" \1 ")
+    return split_cells(pc.replace_substring_regex(texts, r"[^\pL\pM\pN]+", " "), " ", lambda words: words)
 
 
 def quantile_edges(values: Array) -> Array:

@@ -108,7 +108,7 @@ def _typed(distinct: list[Any]) -> ArrowArray:
             return pa.array(distinct)
         except OverflowError:
             pass  # integers past 64 bits
-    return pa.array([_text(value) for value in distinct], TEXT)
+    return pa.array([label_text(value) for value in distinct], TEXT)
 
 
 def _plain(value: Any) -> Any:
@@ -131,7 +131,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _text(value: Any) -> str | None:
+def label_text(value: Any) -> str | None:
     try:
         return simple_text(value)
     except TypeError:

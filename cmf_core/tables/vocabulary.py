@@ -4,11 +4,12 @@ import threading
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cmf_core import _native
 from cmf_core._documents import read_array, read_value
 from cmf_core._types import Array, ArrowArray, Document
-from cmf_core.tables.arrays import to_texts
+from cmf_core.tables.arrays import to_arrow, to_numpy, to_texts
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.numbering import Numbering, numbering_of
 from cmf_core.tables.text import TEXT, restore_type
@@ -34,6 +35,15 @@ class Vocabulary:
         self.had_lists |= cells.members is not None
         with self._lock:
             return self._numbering.number([cells.texts])
+
+    def add_sorted(self, cells: Cells, by_count: bool = False) -> Array:
+        """`add`, with new ids in the order of the texts, or commonest first, so that the rows' order cannot matter."""
+        order = to_numpy(pc.sort_indices(cells.texts), np.int64)
+        if by_count:
+            order = order[np.argsort(-np.bincount(cells.codes, minlength=len(order))[order], kind="stable")]
+        ids = np.empty(len(order), np.int32)
+        ids[order] = self.add(cells._replace(texts=cells.texts.take(to_arrow(order))))
+        return ids
 
     def find(self, texts: ArrowArray) -> Array:
         """The id of each text, or -1."""

@@ -12,13 +12,13 @@ from cmf_core.base.coding import scramble
 from cmf_core.base.order import Order
 from cmf_core.base.pairs import number_pairs
 from cmf_core.base.sparse import Sparse, take_rows
-from cmf_core.base.spectrum import random_start, sparse_times_dense, spectrum
 from cmf_core.estimators.coordinates import Coordinates
 from cmf_core.estimators.flattenings import place
 from cmf_core.estimators.reading import Locator, Reader
 from cmf_core.estimators.second_stage import _covariance_root
 from cmf_core.estimators.space import Events, Space
 from cmf_core.estimators.terms import CELLS, Factor, Solver, State, cell_sums
+from cmf_core.learning.spectrum import random_start, sparse_times_dense, spectrum
 
 sizes = st.sampled_from([1, 2, 7, 300])
 

@@ -133,8 +133,7 @@ def test_a_query_knows_the_items_that_came_with_an_update():
     np.testing.assert_allclose(alone, lists["score"], rtol=1e-4, atol=1e-4)
 
 
-def test_a_query_scores_each_event_as_it_would_alone(monkeypatch, eager_threads):
-    monkeypatch.setattr("cmf_core.ranker.scorer.BATCH", 16)
+def test_a_query_scores_each_event_as_it_would_alone(eager_threads):
     model = CMFRanker(n_threads=3).fit(with_genre_lists(make_log(2000, n_users=12, n_items=60)))
     events = with_genre_lists(make_log(90, n_users=14, n_items=70, seed=1))
     alone = [model.query(events[row : row + 1])[0] for row in range(len(events))]
@@ -182,13 +181,12 @@ def test_a_basket_is_one_event_for_each_item():
     assert share_of_own_genre(model) > 0.95
 
 
-def test_batches_learn_as_one_fit_does(monkeypatch):
-    monkeypatch.setattr("cmf_core.ranker.model.CHUNK_CELLS", 200)
-    model = CMFRanker()
+def test_batches_learn_as_one_fit_does(ranker):
+    model = CMFRanker(user="user")
     for start in range(0, 3000, 500):
         model.partial_fit(LOG[start : start + 500]).recommend([0])
     assert model.n_events_ == 3000
-    assert share_of_own_genre(model) > 0.95
+    assert share_of_own_genre(model) > share_of_own_genre(ranker) - 0.02
 
 
 def test_a_few_events_change_a_new_users_list_at_once():

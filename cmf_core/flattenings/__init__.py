@@ -1,0 +1,1 @@
+"""What models keep of a log: histories in time, sums over users, and side tables."""

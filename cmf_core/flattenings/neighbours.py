@@ -1,0 +1,132 @@
+"""Item-kNN tables: sparse covariances of the item mode, cut to each item's largest."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cmf_core import _native
+from cmf_core._checks import contiguous
+from cmf_core._threads import checkpoint, thread_count
+from cmf_core._types import Array, SparseArray
+from cmf_core.base.order import Order
+from cmf_core.base.sparse import Sparse, starts_of
+from cmf_core.flattenings.histories import Histories
+
+CHANNELS = 4
+ROUND_WORK = 3e8  # additions between looks at Ctrl-C
+
+
+def to_halves(values: Array) -> Array:
+    """bfloat16, as uint16."""
+    return ((contiguous(values, np.float32).view(np.uint32) + 0x8000) >> 16).astype(np.uint16)
+
+
+def from_halves(halves: Array) -> Array:
+    return (halves.astype(np.uint32) << 16).view(np.float32)
+
+
+class Neighbours(NamedTuple):
+    table: Sparse  # with CHANNELS halves to an entry, of which the first chose it
+    peaks: Array  # (rows, CHANNELS): each row's largest values
+
+    def channel(self, number: int) -> Sparse:
+        return self.table._replace(values=from_halves(self.table.values[:, number]))
+
+
+class _Rows(NamedTuple):
+    """What a kernel fills, and how."""
+
+    skip_diagonal: bool
+    row_scales: Array
+    column_scales: Array
+    key_scales: Array
+    lengths: Array
+    columns: Array
+    values: Array
+    peaks: Array
+
+
+class _Steps(NamedTuple):
+    item_starts: Array
+    occurrences: Array
+    items: Array
+    steps: Array
+    weights: Array
+    by_lag: Array
+    most_events: int
+
+
+def top_product(
+    left: Sparse | SparseArray,
+    right: Sparse | SparseArray,
+    row_scales: Array,
+    column_scales: Array,
+    k: int,
+    n_threads: int | None,
+    skip_diagonal: bool = True,
+) -> Neighbours:
+    """Each row's k largest entries of left @ right, which hold nothing negative.
+
+    Both scales have a column for each channel, or one for all, which gives the product under several normalisations.
+    """
+    left, right = Sparse.of(left), Sparse.of(right)
+    work = starts_of(right.lengths.take(left.columns))[left.starts]
+    kernel = lambda *rest: _native.neighbours.product(left, right, *rest)  # noqa: E731
+    return _fill(kernel, work, row_scales, column_scales, k, skip_diagonal, n_threads)
+
+
+def top_lagged(
+    log: Histories,
+    weights: Array,
+    by_lag: Array,
+    most_events: int,
+    row_scales: Array,
+    column_scales: Array,
+    k: int,
+    n_threads: int | None,
+) -> Neighbours:
+    """Each item's k largest sums over the pairs of one user's events, by their `weights` and the steps between them.
+
+    `by_lag` is (2 * reach + 1, CHANNELS), from the furthest step back to the furthest on. Events more than `most_events`
+    apart make no pair, which bounds what huge baskets cost.
+    """
+    events, n_items, reach = log.events, len(row_scales), len(by_lag) // 2
+    item_starts = starts_of(np.bincount(events.items, minlength=n_items))
+    occurrences = Order.by(events.items, n_items).arranged(np.arange(events.size, dtype=np.int32))
+    apart = log.steps + events.users * np.int32(reach)
+    arrays = contiguous(weights, np.float32), contiguous(by_lag, np.float32)
+    steps = _Steps(item_starts, occurrences, events.items, apart, *arrays, most_events)
+    kernel = lambda *rest: _native.neighbours.lagged(steps, *rest)  # noqa: E731
+    return _fill(kernel, item_starts * 4 * len(by_lag), row_scales, column_scales, k, True, n_threads)
+
+
+def _fill(
+    kernel: Callable[..., None],
+    work: Array,
+    row_scales: Array,
+    column_scales: Array,
+    k: int,
+    skip_diagonal: bool,
+    n_threads: int | None,
+) -> Neighbours:
+    """`work` is cumulative by row."""
+    n_rows, k = len(row_scales), max(min(k, len(column_scales)), 1)
+    by_row, by_column = (
+        contiguous(np.broadcast_to(scales.reshape(len(scales), -1), (len(scales), CHANNELS)), np.float32)
+        for scales in (row_scales, column_scales)
+    )
+    rows = _Rows(
+        *(skip_diagonal, by_row, by_column, by_column[:, 0].copy()),
+        np.zeros(n_rows, np.int32),
+        np.empty((n_rows, k), np.int32),
+        np.empty((n_rows * k, CHANNELS), np.uint16),
+        np.zeros((n_rows, CHANNELS), np.float32),
+    )
+    stops = [*np.searchsorted(work, np.arange(ROUND_WORK, work[-1], ROUND_WORK)).tolist(), n_rows]
+    for first, stop in zip([0, *stops], stops, strict=False):
+        checkpoint()
+        kernel(rows, first, stop, thread_count(n_threads, work[-1]))
+    _native.neighbours.close_up(rows)
+    starts = starts_of(rows.lengths)
+    return Neighbours(Sparse(starts, rows.columns.reshape(-1)[: starts[-1]], rows.values[: starts[-1]]), rows.peaks)

@@ -1,0 +1,35 @@
+"""How much the candidate's attributes are like those of the user's items: a TF-IDF covariance for each column."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from cmf_core.base.sparse import Sparse
+from cmf_core.flattenings.neighbours import top_product
+from cmf_core.ranker.builder import ALL, LAST, RECENT, Builder, Feature
+from cmf_core.ranker.corpus import Corpus, sparse_terms
+from cmf_core.ranker.tables import Source
+
+NEIGHBOURS = 100
+POSTINGS = 200  # of each term, among which neighbours are sought
+REACH = 64
+
+
+def fit(corpus: Corpus, add: Builder) -> None:
+    if not corpus.item_terms:
+        return
+    views = {"all": ALL, "recent": RECENT, "last": LAST} if corpus.traits.ordered else {"all": ALL}
+    for name, terms in corpus.item_terms.items():
+        source = Source("terms", *terms.shape, reach=4 * REACH, table=Sparse.of(terms), attribute=name)
+        number = add.source(source, list(views.values()))
+        for v, view in enumerate(views):
+            add.input(f"{name}, {view}", Feature(number, v), knee=0.5, prior=0.5 * (v == 0))
+    descriptions, n_threads = corpus.item_descriptions, corpus.n_threads
+    terms = sp.hstack([sparse_terms(own, descriptions[name]) for name, own in corpus.item_terms.items()], format="csr")
+    favoured, n_terms = corpus.audiences**0.2, terms.shape[1]
+    identity = Sparse.picking(np.arange(n_terms, dtype=np.int32))
+    postings = top_product(identity, terms.T.tocsr(), np.ones(n_terms), favoured, POSTINGS, n_threads, False)
+    ones = np.ones(corpus.n_items)
+    found = top_product(terms, postings.channel(0), ones, ones, NEIGHBOURS, n_threads)
+    source = add.neighbours(found, dict.fromkeys(views.values(), 0.3), REACH)
+    for v, view in enumerate(list(views)[:2]):
+        add.input(f"nearest, {view}", Feature(source, 4 * v))

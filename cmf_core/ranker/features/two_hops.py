@@ -1,0 +1,22 @@
+"""The neighbours of an item's neighbours in time, which fill the gaps of a sparse log."""
+
+import numpy as np
+
+from cmf_core.flattenings.neighbours import top_product
+from cmf_core.ranker.builder import LAST, RECENT, Builder, Feature
+from cmf_core.ranker.corpus import Corpus
+from cmf_core.ranker.features.transitions import lagged
+
+NEIGHBOURS = 200
+REACH = 16
+
+
+def fit(corpus: Corpus, add: Builder) -> None:
+    if not corpus.traits.ordered:
+        return
+    near, ones = corpus.shared(lagged).channel(0), np.ones(corpus.n_items)
+    found = top_product(near, near, ones, ones, NEIGHBOURS, corpus.n_threads)
+    source = add.neighbours(found, {LAST: 0.5, RECENT: 1}, REACH)
+    for v, view in enumerate(("last", "recent")):
+        add.input(view, Feature(source, 4 * v))
+        add.input(f"relative, {view}", Feature(source, 4 * v), per=add.of_source(source, 4 * v), knee=2)

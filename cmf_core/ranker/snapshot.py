@@ -1,0 +1,118 @@
+"""One version of a ranker. Readers take the current one and never wait; a writer puts a new one in its place."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from cmf_core._growing import extended
+from cmf_core._types import Array, Name, SparseArray
+from cmf_core.base.sparse import Sparse
+from cmf_core.flattenings.histories import Events
+from cmf_core.flattenings.neighbours import to_halves
+from cmf_core.flattenings.side_table import SideTable
+from cmf_core.learning.spectrum import sparse_times_dense
+from cmf_core.learning.term_weights import unit_rows
+from cmf_core.ranker.corpus import user_traits
+from cmf_core.ranker.requests import Catalogue, Engine
+from cmf_core.tables.table import list_names
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    engine: Engine
+    items: SideTable
+    users: SideTable
+    offered: Array  # bool, by item: whether it has had events
+    traits: Sparse | None  # the users' attributes, as they were when the tables were counted
+    kept: dict[Any, Any] = field(default_factory=dict)  # what readers have worked out that holds until the next count
+
+    @classmethod
+    def of(cls, engine: Engine, items: SideTable, users: SideTable) -> "Snapshot":
+        """For tables that were counted from the first batch of each side table."""
+        tables, traits = engine.tables, None
+        if tables.user_descriptions:
+            traits = Sparse.of(user_traits(users.batches[0][1], tables.user_descriptions))
+        return cls(engine, items, users, tables.counts[:, 0] > 0, traits)
+
+    @property
+    def n_items(self) -> int:
+        return self.engine.catalogue.n_items
+
+    @property
+    def n_offered(self) -> int:
+        return int(np.count_nonzero(self.offered))
+
+    def terms_of(self, attribute: str) -> SparseArray:
+        """Every item's raw terms."""
+        side, terms = self.kept.get(("terms", attribute), (None, None))
+        if side is not self.items or terms.shape[0] != self.n_items:
+            terms = self.items.terms(attribute, np.arange(self.n_items))
+            self.kept["terms", attribute] = self.items, terms
+        return terms
+
+    def labels_of(self, column: Name) -> SparseArray:
+        """(items, labels) for a column that describes them."""
+        names = {own.mode.column: name for name, own in self.items.attributes.items() if own.mode.part == "label"}
+        if column not in names:
+            raise ValueError(
+                f"max_per names {column!r}, but the items' attributes that hold labels are {list_names(list(names)) or 'none'}; "
+                f"fit with it in items, and with roles={{{column!r}: 'label'}}"
+            )
+        return self.terms_of(names[column])
+
+    def updated(self, events: Events, items: SideTable, users: SideTable, n_items: int) -> "Snapshot":
+        engine, offered, tables = self.engine, self.offered, self.engine.tables
+        n_learned = len(tables.counts)
+        redescribed = items is not self.items and items.batches and items.batches[-1][0].max() >= n_learned
+        if redescribed or n_items > self.n_items:
+            engine = _with_items(engine._replace(catalogue=Catalogue(n_learned, [])), items, n_items)
+        if n_items > len(offered) or not offered[events.items].all():
+            offered = extended(offered, n_items, False)
+            offered[events.items] = True
+        if events.size:
+            engine = engine._replace(recent=engine.recent.added(events, tables.counts, tables.counters, tables.trend))
+        return Snapshot(engine, items, users, offered, self.traits, self.kept)
+
+    def with_new_items(self, n_new: int, terms: dict[str, SparseArray]) -> "Snapshot":
+        """For one call: items that the model has never met, with their attributes."""
+        n_items = self.n_items + n_new
+        items = self.items.added(np.arange(self.n_items, n_items, dtype=np.int32), terms)
+        engine = _with_items(
+            self.engine._replace(catalogue=Catalogue(len(self.engine.tables.counts), [])), items, n_items
+        )
+        return replace(self, engine=engine, items=items, offered=extended(self.offered, n_items, False))
+
+    def traits_of(self, users: Array, given: dict[str, SparseArray]) -> Sparse | None:
+        """Some users' attributes, with those that a request gives in the place of the stored ones."""
+        descriptions = self.engine.tables.user_descriptions
+        if self.traits is None:
+            return None
+        if not given and not np.isin(users, self._redescribed_users).any():
+            return self.traits.take(np.where(users < len(self.traits.starts) - 1, users, np.int32(-1)))
+        rows = np.arange(len(users), dtype=np.int32)
+        stored = {name: self.users.terms(name, users) for name in descriptions}
+        both = replace(self.users, batches=()).added(rows, stored).added(rows, given)
+        return Sparse.of(user_traits({name: both.terms(name, rows) for name in descriptions}, descriptions))
+
+    @cached_property
+    def _redescribed_users(self) -> Array:
+        return np.concatenate([np.empty(0, np.int32), *(codes for codes, _ in self.users.batches[1:])])
+
+
+def _with_items(engine: Engine, items: SideTable, n_items: int) -> Engine:
+    """With the terms and the cold-start vectors of the items that came after the tables were counted."""
+    tables = engine.tables
+    codes, extras = np.arange(len(tables.counts), n_items), []
+    terms = {name: own.weights.apply(items.terms(name, codes)) for name, own in tables.item_descriptions.items()}
+    for source in tables.sources if terms else ():
+        rows: Sparse | Array | None = None
+        if source.attribute is not None:
+            rows = Sparse.of(terms[source.attribute])
+        elif source.cold_start is not None:
+            together = sp.hstack(list(terms.values()), format="csr")
+            rows = to_halves(unit_rows(sparse_times_dense(together, source.cold_start, 1)))
+        extras.append(rows)
+    return engine._replace(catalogue=Catalogue(n_items, extras))

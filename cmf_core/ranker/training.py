@@ -1,0 +1,128 @@
+"""Learning a ranker from a log: tables for each fold, lists from its replayed requests, the networks, and the final tables."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from cmf_core import _native
+from cmf_core.base.sparse import Sparse, starts_of
+from cmf_core.learning.network import Lists, fit_network
+from cmf_core.ranker.builder import Input
+from cmf_core.ranker.corpus import Corpus, user_traits
+from cmf_core.ranker.features import fit_blocks
+from cmf_core.ranker.replay import Fold, Replay, folds
+from cmf_core.ranker.requests import Bans, Engine
+from cmf_core.ranker.tables import RankerWeights
+
+DEPTH = 128  # of a shortlist
+RIVALS = 24  # drawn from it for a training list
+WIDE_SHARE = 0.1  # of lists that set what was wanted against items from the whole catalogue, as given candidates may be
+WIDE_RIVALS = 32
+COLD_RIVALS = 96
+MOST_WANTED = 32
+
+
+def build_engine(corpus: Corpus, weights: RankerWeights | None = None) -> tuple[Engine, list[Input]]:
+    builder = fit_blocks(corpus)
+    tables, layout = builder.finish()
+    return Engine.of(tables, layout, weights), builder.inputs
+
+
+def learn(corpus: Corpus, counted: bool, advance: Callable[[int], object]) -> Engine:
+    rng = np.random.default_rng(corpus.seed)
+    plain: list[Lists] = []
+    contextual: list[Lists] = []
+    for number, fold in enumerate(folds(corpus.log, corpus.guest, corpus.traits, counted, rng)):
+        if fold.past.events.size:
+            # An embedding may start from another fold's only if that saw none of this fold's answers.
+            past = replace(corpus, log=fold.past, bases=corpus.bases if number == 0 else {})
+            engine = build_engine(past)[0]
+            for lists, replays in (plain, fold.plain), (contextual, fold.contextual):
+                lists += [training_lists(corpus, engine, fold, replay, rng) for replay in replays if len(replay.askers)]
+        advance(1)
+    engine, inputs = build_engine(corpus)
+    weights = _fit_weights(engine, inputs, plain, contextual, corpus)
+    return Engine.of(engine.tables, engine.layout, weights)
+
+
+def training_lists(corpus: Corpus, engine: Engine, fold: Fold, replay: Replay, rng: np.random.Generator) -> Lists:
+    """A list for each request that finds something wanted. The inputs are not yet scaled."""
+    events, n_items, requests = corpus.log.events, corpus.n_items, replay.requests
+    n_requests, seen = len(replay.askers), engine.tables.counts[:, 0] > 0
+    if descriptions := engine.tables.user_descriptions:
+        terms = {name: corpus.users[name].terms[replay.askers] for name in descriptions}
+        requests = requests._replace(traits=Sparse.of(user_traits(terms, descriptions)))
+    wanted = events.take(replay.wanted)
+    rows = np.arange(n_requests).repeat(np.diff(replay.starts))
+    counts = np.ones(wanted.size, bool) if wanted.kinds is None else wanted.kinds == 0
+    counts &= seen[wanted.items] | (fold.new_items is not None)
+    keys, first = np.unique(rows[counts] * n_items + wanted.items[counts], return_index=True)
+    gains = np.minimum(wanted.all_weights()[counts][first], 3)
+
+    wide = rng.random(n_requests) < (WIDE_SHARE if fold.new_items is None else 1)
+    pool = np.flatnonzero(seen) if fold.new_items is None else fold.new_items
+    rivals = np.full((n_requests, max(DEPTH, COLD_RIVALS)), -1, np.int32)
+    n_drawn = min(WIDE_RIVALS if fold.new_items is None else COLD_RIVALS, len(pool))
+    rivals[wide, :n_drawn] = rng.choice(pool, (wide.sum(), n_drawn))
+    narrow = np.flatnonzero(~wide)
+    rivals[narrow, :DEPTH] = engine.shortlists(
+        requests.take(narrow),
+        Bans(seen, own=bool(corpus.traits.may_repeat and not corpus.traits.repeats)),
+        DEPTH,
+        corpus.n_threads,
+    )
+
+    owners, items = np.divmod(keys, n_items)
+    among = rivals[owners] == items[:, None]
+    hits, places = np.nonzero(among)
+    rivals[owners[hits], places] = -1
+    found = among.any(axis=1) | wide[owners]
+    owners, items, gains = owners[found], items[found], gains[found]
+    n_found = np.bincount(owners, minlength=n_requests)
+    kept = np.flatnonzero(n_found)
+    rivals, n_found = rivals[kept], n_found[kept]
+    drawn = (rivals >= 0) & ((rng.random(rivals.shape, np.float32) * DEPTH < RIVALS) | wide[kept, None])
+    starts = starts_of(n_found + drawn.sum(axis=1))
+    is_wanted = np.arange(starts[-1]) < (starts[:-1] + n_found).repeat(np.diff(starts))
+    candidates, targets = np.empty(starts[-1], np.int32), np.zeros(starts[-1], np.float32)
+    candidates[is_wanted], candidates[~is_wanted] = items, rivals[drawn]
+    # Between counting each list alike, as the metrics do, and counting each wanted item alike.
+    targets[is_wanted] = gains / np.sqrt(n_found).repeat(n_found)
+    offsets = np.where(is_wanted, 0, np.log(DEPTH / RIVALS)).astype(np.float32)
+    return Lists(engine.raw_inputs(requests.take(kept), starts, candidates, corpus.n_threads), starts, targets, offsets)
+
+
+def _joined(parts: list[Lists], width: int) -> Lists:
+    if len(parts) == 1:
+        return parts[0]
+    nothing = np.empty(0, np.float32)
+    inputs, lengths, targets, offsets = zip(
+        (nothing.reshape(0, width), np.empty(0, int), nothing, nothing),
+        *((part.inputs, np.diff(part.starts), part.targets, part.offsets) for part in parts),
+        strict=True,
+    )
+    return Lists(np.concatenate(inputs), starts_of(np.concatenate(lengths)), *map(np.concatenate, (targets, offsets)))
+
+
+def _fit_weights(
+    engine: Engine, inputs: list[Input], plain: list[Lists], contextual: list[Lists], corpus: Corpus
+) -> RankerWeights:
+    width, n_plain = engine.layout.inputs.shape[1], sum(not declared.contextual for declared in inputs)
+    lists, in_context = _joined(plain, width), _joined(contextual, width)
+    sample = np.abs(lists.inputs[:: len(lists.inputs) // 10_000 + 1])
+    scales = np.zeros(width, np.float32)
+    for column, declared in enumerate(inputs):
+        sizes = sample[:, column][sample[:, column] > 0]
+        usual = float(np.median(sizes)) if len(sizes) else 0.1
+        scales[column] = 1 / max(-declared.knee if declared.knee < 0 else declared.knee * usual, 1e-12)
+    for part in lists, in_context:
+        _native.listwise.compress(part.inputs, scales)
+    reference = lists.inputs[:: len(lists.inputs) // 10_000 + 1].sum(axis=0) / max(len(sample), 1)
+    priors = np.array([declared.prior for declared in inputs], np.float32)
+    network, context_network = fit_network(lists, priors[:n_plain], corpus.seed, corpus.n_threads), None
+    if n_plain < len(inputs):
+        in_context.offsets[:] += network.scores(in_context.inputs)
+        priors[:n_plain] = 0
+        context_network = fit_network(in_context, priors, corpus.seed, corpus.n_threads)
+    return RankerWeights(scales, reference, network, context_network)
