@@ -1,7 +1,6 @@
 """Judging predictors of a target column."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,7 +9,8 @@ from cmf_core.estimators.classifier import Classifier
 from cmf_core.estimators.regressor import Regressor
 from cmf_core.evaluation import metrics
 from cmf_core.evaluation.means import label_means
-from cmf_core.evaluation.trial import Contest, Trial
+from cmf_core.evaluation.metrics import Figure
+from cmf_core.evaluation.trial import Contest, Entry, Trial, joint_codes, timed
 from cmf_core.tables.cells import read_cells
 from cmf_core.tables.columns import as_arrow
 from cmf_core.tables.encoder import Encoder
@@ -20,9 +20,10 @@ from cmf_core.tables.table import Table
 BASELINE_FLOOR = 0.01  # keeps a baseline's probabilities off zero, where one miss would decide its log-loss
 
 
-def read_target(table: Table, target: Name, model: str | None) -> tuple[Array, Array | None]:
-    """Class numbers and the sorted classes, or numbers and None."""
-    kind, values = read_outcome(table, target, model)
+def read_target(tables: Sequence[Table], target: Name, kind: str | None) -> tuple[Array, Array | None]:
+    """Class numbers and the sorted classes, or numbers and None, for the rows of the tables in turn."""
+    kind, values = read_outcome(tables[0], target, kind)
+    values = np.concatenate([values, *(read_outcome(table, target, kind)[1] for table in tables[1:])])
     if kind == "regressor":
         return values, None
     cells = read_cells(as_arrow(values))
@@ -31,10 +32,12 @@ def read_target(table: Table, target: Name, model: str | None) -> tuple[Array, A
     return np.argsort(np.argsort(classes))[cells.codes], np.sort(classes)
 
 
-def prediction_contest(trial: Trial, y: Array, classes: Array | None) -> Contest:
+def prediction_contest(
+    trial: Trial, model: Classifier | Regressor, known: Array, truth: Array, classes: Array | None
+) -> Contest:
+    """`known` and `truth` are the outcomes of the two sides."""
     n_classes = 0 if classes is None else len(classes)
     positive = None if classes is None else positive_class(classes.tolist())
-    known, truth = y[trial.training], y[~trial.training]
     outcomes = np.array([known == number for number in range(n_classes)] if n_classes else [known], float)
 
     def overall() -> Callable[[], Array]:
@@ -43,9 +46,9 @@ def prediction_contest(trial: Trial, y: Array, classes: Array | None) -> Contest
 
     def by_label() -> Callable[[], Array]:
         # Bins come from the training events; the test events' labels are only numbered here.
-        encoder = Encoder.plan(trial.train, trial.options["roles"], outcomes[-1])
-        codes = [cells.codes for cells in encoder.read(trial.whole, trial.options["n_threads"]).values()]
-        seen, asked = ([column[rows] for column in codes] for rows in (trial.training, ~trial.training))
+        encoder = Encoder.plan(trial.train, trial.roles, outcomes[-1])
+        sides = (encoder.read(table, model.n_threads).values() for table in (trial.train, trial.test))
+        seen, asked = zip(*map(joint_codes, *sides), strict=True)
         means = np.column_stack([label_means(seen, own, asked, trial.train_weights) for own in outcomes])
         if not n_classes:
             return lambda: means.clip(known.min(), known.max())
@@ -53,26 +56,35 @@ def prediction_contest(trial: Trial, y: Array, classes: Array | None) -> Contest
         return lambda: np.asarray(means / means.sum(axis=1, keepdims=True))
 
     def ours() -> Callable[[], Array]:
-        if not n_classes:
-            regressor = Regressor(**trial.options).fit(trial.train, known, trial.train_weights)
+        if isinstance(model, Regressor):
+            regressor = model.fit(trial.train, known, trial.train_weights)
             return lambda: regressor.predict(trial.test)[:, None]
-        classifier = Classifier(**trial.options).partial_fit(
-            trial.train, known, np.arange(n_classes), trial.train_weights
-        )
+        classifier = model.partial_fit(trial.train, known, np.arange(n_classes), trial.train_weights)
         return lambda: classifier.predict_proba(trial.test)
 
-    def measure(predictions: Any) -> dict[str, float]:
+    def measure(predictions: Array) -> dict[str, Figure]:
         weights = trial.test_weights
         if not n_classes:
             return {"rmse": metrics.rmse(truth, predictions[:, 0], weights)}
         # With no class that is plainly "yes": the mean over those in the test events, each against the rest.
         judged = np.unique(truth) if positive is None else [positive]
-        pairs = [(truth == number, predictions[:, number], weights) for number in judged]
+        by_class = [metrics.separation(truth == number, predictions[:, number], weights) for number in judged]
+        auroc, precision = (_mean(figures) for figures in zip(*by_class, strict=True))
         return {
-            "auroc": float(np.mean([metrics.auroc(*pair) for pair in pairs])),
-            "average_precision": float(np.mean([metrics.average_precision(*pair) for pair in pairs])),
+            "auroc": auroc,
+            "average_precision": precision,
             "log_loss": metrics.log_loss(truth, predictions, weights),
         }
 
-    name = (Classifier if n_classes else Regressor).kind
-    return Contest({name: ours, "label means": by_label, "overall mean": overall}, measure)
+    entries = []
+    for name, fit in {model.kind: ours, "label means": by_label, "overall mean": overall}.items():
+        predict, fit_seconds = timed(fit)
+        predictions, predict_seconds = timed(predict)
+        entries.append(Entry(name, measure(predictions), fit_seconds, predict_seconds))
+    assert trial.units is not None
+    return Contest(entries, trial.units, trial.held_out)
+
+
+def _mean(figures: Sequence[Figure]) -> Figure:
+    values, influences = zip(*figures, strict=True)
+    return Figure(float(np.mean(values)), np.mean(influences, axis=0))

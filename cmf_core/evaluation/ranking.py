@@ -1,115 +1,181 @@
-"""Judging top-k lists of one column.
+"""Judging top-k lists of one column, asked as a service would ask for them."""
 
-There is a list for each distinct context of the test events. Where users hardly ever repeat an item, their training
-items are left out of their lists.
-"""
-
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
-from cmf_core._types import Array, Name, SparseArray
-from cmf_core.base.additions import Addition
+from cmf_core._types import Array, ArrowArray, Name, TableLike
+from cmf_core._warnings import warn
 from cmf_core.base.exclusions import single_labels
-from cmf_core.base.pairs import distinct_rows
-from cmf_core.base.sparse import Sparse, with_values
-from cmf_core.base.top_k import Block, Candidates, top_k
 from cmf_core.evaluation import metrics
-from cmf_core.evaluation.trial import Contest, Trial
-from cmf_core.ranker.model import CMFRanker
-from cmf_core.tables.arrays import combined, to_numpy
-from cmf_core.tables.numbering import numbering_of
-from cmf_core.tables.text import canonical_texts, missing_at
-
-REPEATING = 0.02  # the share of training events that must repeat a user's item for such items to stay in lists
-
-
-class _Lists:
-    """What the test events ask for, with the roles that a ranker finds in the training events."""
-
-    def __init__(self, trial: Trial, mode: Name, new_items: bool) -> None:
-        reader = CMFRanker(mode, **trial.options).fit(trial.train, sample_weight=trial.train_weights)._fitted.reader
-        encoder, layout, training = reader.encoder, reader.schema, trial.training
-        cells = encoder.read(trial.whole, trial.options["n_threads"])
-        self.labels, users = single_labels(trial.whole, mode), cells[layout.user]
-        items, n_items = self.labels.codes, len(self.labels.texts)
-        weights = np.ones(training.sum()) if trial.train_weights is None else trial.train_weights
-        self.own = sp.csr_array((weights, (users.codes[training], items[training])), (users.n_cells, n_items))
-        self.repeats = self.own.nnz < (1 - REPEATING) * training.sum()
-
-        # The candidates: the items seen in training, or when items are what was held out, those.
-        self.offered = np.bincount(items[~training if new_items else training], minlength=n_items) > 0
-        if (missing := missing_at(self.labels.texts)) is not None:
-            self.offered[missing] = False
-        last_rows = np.empty(n_items, np.intp)
-        last_rows[items] = np.arange(len(items))
-        described = layout.attributes
-        self.candidates = trial.whole.select([mode, *described]).take(last_rows[self.offered]) if new_items else None
-
-        tested = np.flatnonzero(~training)
-        if not self.repeats:
-            tested = tested[self.own[users.codes[tested], items[tested]] == 0]
-        if len(tested) == 0:
-            raise ValueError("every test event repeats a training event, so there is nothing to rank")
-        context = layout.user, *layout.contexts
-        rows, last = distinct_rows(cells[i].codes[tested] for i in context)
-        representatives, names = tested[last], list(dict.fromkeys(encoder.modes[i].column for i in context))
-        self.contexts = trial.whole.select(names).take(representatives)
-        self.users = Sparse.picking(users.codes[representatives])
-        self.relevant = sp.csr_array((np.ones(len(rows), bool), (rows, items[tested])), (len(last), n_items))
-        # Where the user is no plain column of labels, the ranker still puts the items that never repeat last.
-        user = encoder.modes[layout.user]
-        plain = user.part == "label" and users.members is None
-        self.exclude = trial.train.select([user.column, mode]) if plain and not self.repeats else None
+from cmf_core.evaluation.baselines import Counts, Settings, best_items
+from cmf_core.evaluation.columns import meets_goal, moments, role_of
+from cmf_core.evaluation.given import check_given
+from cmf_core.evaluation.lists import Events, Lists, make_lists, wanted_rows
+from cmf_core.evaluation.metrics import Figure
+from cmf_core.evaluation.trial import Contest, Entry, Trial, cells_of, joint_codes, timed
+from cmf_core.evaluation.tuning import Rehearsal, describe, suited
+from cmf_core.ranker.model import REPEATING, CMFRanker
+from cmf_core.tables.arrays import combined, is_valid, to_arrow, to_numpy
+from cmf_core.tables.modes import plan_modes
+from cmf_core.tables.numbering import Numbering, numbering_of
+from cmf_core.tables.table import Table, list_names
+from cmf_core.tables.text import TEXT, canonical_texts
 
 
-def ranking_contest(trial: Trial, mode: Name, k: int, new_items: bool) -> Contest:
-    """Every entrant's prediction is the row, the item's number and the rank of each place in its lists."""
-    lists, n_threads = _Lists(trial, mode, new_items), trial.options["n_threads"]
-    n_lists, offered = lists.contexts.n_rows, np.flatnonzero(lists.offered)
+class _Coded(NamedTuple):
+    train: Events
+    test: Events
+    test_rows: Array  # of each event in its table, as a cell may hold several items
+    texts: ArrowArray  # of the items; those with training events come first
+    n_trained: int
+    n_users: int
 
-    def ours() -> Callable[[], Any]:
-        ranker = CMFRanker(mode, **trial.options).fit(trial.train, sample_weight=trial.train_weights)
 
-        def predict() -> tuple[Array, Array, Array]:
-            top = ranker.recommend(lists.contexts, k=k, candidates=lists.candidates, exclude=lists.exclude)
-            numbering = numbering_of(lists.labels.texts)
-            rows, ranks = (to_numpy(combined(top[name]), np.int64) for name in ("row", "rank"))
-            return rows, numbering.number([canonical_texts(combined(top[str(mode)]))], adding=False), ranks
+def ranking_contest(
+    trial: Trial, ranker: CMFRanker, given: Sequence[Name], items: TableLike, users: TableLike, k: int, seed: int
+) -> Contest:
+    """`ranker` is fitted here, once, and then says what the columns mean."""
+    mode, cold = ranker.mode, trial.by == ranker.mode
+    _require(trial.test, [mode, ranker.user, *given])
+    fit_seconds = timed(ranker.fit, trial.train, items, users, trial.train_weights)[1]
+    _require(trial.test, [ranker.user_])
+    check_given(trial, given, mode, ranker.user_, ranker.attributes_)
+    coded = _code(trial, ranker, given, seed)
+    train, test, n_items = coded.train, coded.test, len(coded.texts)
 
-        return predict
+    new_only = _new_only(trial, ranker, coded)
+    if not len(rows := wanted_rows(train, test, new_only)):
+        cause = "repeats a training event" if test.counts.any() else "lacks an item or falls outside the goal"
+        raise ValueError(f"every test event {cause}, so there is nothing to rank")
+    split = _split_in_effect(trial, train, test)
+    timed_lists = test.times is not None and (split == "last" or trial.clock in given)
+    keys = [cells_of(trial.test, name).codes[coded.test_rows] for name in given]
+    lists = make_lists(test, rows, keys, n_items, new_only, timed_lists)
+    n_offered = n_items - coded.n_trained if cold else coded.n_trained
 
-    def by_counts(personal: bool) -> Callable[[], Any]:
-        own: SparseArray = lists.own[:, offered]
-        popularity = own.sum(axis=0)[:, None] / (own.sum() + 1e-300)
-        # A user's own counts come first, and popularity orders the rest.
-        tables = [with_values(own, 1 + own.data / own.data.mean())] if personal and own.nnz else []
-        additions = [Addition(Sparse.of(table.sorted_indices(), float)) for table in tables]
-        candidates = Candidates(len(offered), float, popularity, additions=additions)
-
-        def predict() -> tuple[Array, Array, Array]:
-            def block(start: int, stop: int) -> Block:
-                return Block(
-                    np.ones((stop - start, 1)), selectors=[lists.users.run(slice(start, stop))] * len(additions)
-                )
-
-            _, best = top_k(candidates, block, n_lists, k, None if lists.repeats else (lists.users, own), n_threads)
-            rows, places = np.nonzero(best >= 0)
-            return rows, offered[best[rows, places]], places + 1
-
-        return predict
-
-    def measure(top: tuple[Array, Array, Array]) -> dict[str, float]:
-        rows, items, ranks = top
-        hits = lists.relevant[rows, items] if len(rows) else np.zeros(0, bool)
-        n_relevant = np.diff(lists.relevant.indptr)
+    def measure(best: Array) -> dict[str, Figure]:
+        (hits, ranks), (listed, places) = lists.hits(best), np.nonzero(best >= 0)
         return {
-            "ndcg": metrics.ndcg(rows[hits], ranks[hits], n_relevant, k),
-            "recall": metrics.recall(rows[hits], n_relevant),
-            "coverage": len(np.unique(items)) / max(len(offered), 1),
+            "ndcg": metrics.mean_of(metrics.ndcg_by_list(hits, ranks, lists.n_relevant, k)),
+            "recall": metrics.recall(hits, lists.n_relevant),
+            "coverage": metrics.coverage(listed, best[listed, places], len(best), n_offered),
         }
 
-    entrants = {"CMFRanker": ours, "popularity": lambda: by_counts(False)}
-    return Contest(entrants | ({"own history": lambda: by_counts(True)} if lists.repeats else {}), measure)
+    best, seconds = timed(_ask, ranker, trial, coded, lists, given, k)
+    entries = [Entry(ranker.kind, measure(best), fit_seconds, seconds)]
+    if cold:
+        best = np.tile(np.arange(coded.n_trained, n_items)[:k], (len(lists.users), 1))
+        entries.append(Entry("popularity", measure(best), 0, 0, "a random order, as no candidate has events"))
+    else:
+        counts = Counts(train, coded.n_users, coded.n_trained, ranker.n_threads)
+        rehearsal, start = Rehearsal(counts, lists, split, k, seed), Settings()
+        in_seconds = trial.clock is not None and role_of(trial.roles, trial.clock)[0] == "time"
+        for name, (baseline, grid) in suited(counts, lists).items():
+            settings, choosing = timed(rehearsal.choose, baseline, grid, start)
+            best, seconds = timed(best_items, baseline, counts, lists, settings, k)
+            entries.append(Entry(name, measure(best), choosing, seconds, describe(settings, grid, in_seconds)))
+            start = settings if name in ("popularity", "trending") else start
+    units = np.where(lists.users < 0, -1 - np.arange(len(lists.users)), lists.users)
+    return Contest(entries, units, f"{trial.held_out}, {_asked(lists, test, given, ranker)}")
+
+
+def _require(test: Table, names: Sequence[Name | None]) -> None:
+    if lacking := [name for name in names if name is not None and name not in test.columns]:
+        raise ValueError(f"{test.source.option('test')} lacks the column {list_names(lacking)}")
+
+
+def _code(trial: Trial, ranker: CMFRanker, given: Sequence[Name], seed: int) -> _Coded:
+    tables, rng = (trial.train, trial.test), np.random.default_rng(seed)
+    people, numbering, sizes, sides = Numbering(TEXT), Numbering(TEXT), [], []
+    contexts = [
+        joint_codes(part.read(trial.train), part.read(trial.test))
+        for name in given
+        for part in plan_modes(trial.train, name, *role_of(trial.roles, name))
+        if name != ranker.user_ and part.part != "period"
+    ]
+    for side, (table, weights) in enumerate(zip(tables, (trial.train_weights, None), strict=True)):
+        users = np.full(table.n_rows, -1, np.int32)
+        if ranker.user_ is not None:
+            cells = single_labels(table, ranker.user_)
+            users = np.where(is_valid(cells.texts), people.number([cells.texts]), np.int32(-1))[cells.codes]
+        times, orders = (
+            moments(table, name, trial.roles) if name is not None and name in table.columns else None
+            for name in (trial.clock, ranker.order)
+        )
+        if times is not None and not side:
+            times = None if np.isnan(times).all() else np.where(np.isnan(times), np.nanmin(times), times)
+        # Ties go to the lower number, which must tell nothing, and must not depend on the order of the rows.
+        origins, cells = cells_of(table, ranker.mode).exploded()
+        texts = cells.texts.drop_null().sort()
+        numbering.number([texts.take(to_arrow(rng.permutation(len(texts))))])
+        sizes.append(len(numbering))
+        items = numbering.number([cells.texts], adding=False)[cells.codes]
+        rows = np.arange(table.n_rows)[origins][items >= 0]
+        weights = np.ones(table.n_rows) if weights is None else weights / weights.mean()
+        parts = np.array([pair[side] for pair in contexts], np.int32).reshape(len(contexts), table.n_rows).T
+        events = Events(users, users, meets_goal(table, ranker.goal), weights, times, orders, parts)
+        sides.append(events.take(rows)._replace(items=items[items >= 0]))
+    return _Coded(sides[0], sides[1], rows, numbering.values(), sizes[0], max(len(people), 1))
+
+
+def _new_only(trial: Trial, ranker: CMFRanker, coded: _Coded) -> bool:
+    """Whether a user's own items are left out of the lists, and of what they should hold."""
+    if not ranker.repeats_ or trial.split != "random" or coded.train.keys:
+        return not ranker.repeats_
+    # With no clock a repeat is a copy, or a weight, and stays on one side. Lists of own items could only miss.
+    new, every = (len(wanted_rows(coded.train, coded.test, only)) for only in (True, False))
+    if trial.copied < REPEATING and new < every:
+        return False
+    if isinstance(ranker.repeats, str):
+        return True
+    warn(
+        "the lists may hold a user's own items, but with no time or order a repeat cannot be told from a copy, and is "
+        f"never held out; to measure repeats, give a time, an order or {trial.train.source.option('test')}"
+    )
+    return False
+
+
+def _split_in_effect(trial: Trial, train: Events, test: Events) -> str:
+    """The split that the caller's own test events amount to."""
+    if trial.split != "test":
+        return trial.split
+    if train.times is None:
+        return "random" if train.orders is None else "last"
+    if test.times is None or not (test.times < train.times.max()).any():
+        return "time"
+    latest = np.full(max(train.users.max(), test.users.max()) + 2, -np.inf)
+    np.maximum.at(latest, train.users, train.times)
+    return "random" if ((test.times < latest[test.users]) & (test.users >= 0)).any() else "last"
+
+
+def _ask(ranker: CMFRanker, trial: Trial, coded: _Coded, lists: Lists, given: Sequence[Name], k: int) -> Array:
+    """The ranker's lists, as (lists, at most k) items and then -1."""
+    mode, user = ranker.mode, ranker.user_
+    clock = ranker.time_ if lists.times is not None and ranker.time_ == trial.clock else None
+    names = [name for name in dict.fromkeys([user, clock, *given]) if name is not None]
+    contexts = trial.test.select(names).take(coded.test_rows[lists.examples])
+    candidates = None
+    if trial.by == mode:
+        rows = coded.test_rows[np.unique(coded.test.items, return_index=True)[1]]
+        described = [name for name in ranker.attributes_ if name in trial.test.columns]
+        candidates = trial.test.select([mode, *described]).take(rows)
+    exclude = trial.train.select([user, mode]) if lists.new_only and user is not None else None
+    top = ranker.recommend(contexts, k=k, candidates=candidates, exclude=exclude)
+    rows, ranks = (to_numpy(combined(top[name]), np.int64) for name in ("row", "rank"))
+    best = np.full((contexts.n_rows, ranks.max(initial=1)), -1, np.int32)
+    labels = canonical_texts(combined(top[str(mode)]))
+    best[rows, ranks - 1] = numbering_of(coded.texts).number([labels], adding=False)
+    return best
+
+
+def _asked(lists: Lists, test: Events, given: Sequence[Name], ranker: CMFRanker) -> str:
+    n_users = len(np.unique(lists.users[lists.users >= 0]))
+    words = f"as lists {'of new items ' * (lists.new_only and n_users > 0)}for "
+    words += f"{n_users:,} users" if n_users else f"{len(lists.users):,} guests"
+    if given:
+        words += f" given {list_names(given)}"
+    notes = ["only the goal's events count"] * bool(ranker.goal)
+    notes += ["guests are left out"] * bool(n_users and (test.users < 0).any())
+    return f"{words} ({'; '.join(notes)})" if notes else words
