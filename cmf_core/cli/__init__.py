@@ -1,4 +1,4 @@
-"""The `cmf-core` command. `parser` has the options, and the module of each command's name has its `run`."""
+"""The `cmf-core` command. `parser` and `groups` have the options, and each command's module has its `run`."""
 
 from collections.abc import Sequence
 from importlib import import_module

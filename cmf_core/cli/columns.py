@@ -1,24 +1,22 @@
 """A file's rows as a table whose messages name lines and options. What the columns mean is settled in tables/."""
 
 import shlex
-import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 import pyarrow.compute as pc
 
-from cmf_core._types import Name
+from cmf_core._types import Array, Name
 from cmf_core.cli.messages import UsageError
 from cmf_core.files.cells import without
-from cmf_core.files.errors import warn
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Rows
 from cmf_core.tables.cells import split_cells
-from cmf_core.tables.numbering import is_text
-from cmf_core.tables.patterns import SAMPLED_CELLS
+from cmf_core.tables.numbers import read_numbers
 from cmf_core.tables.roles import split_role
-from cmf_core.tables.source import Column, Source
+from cmf_core.tables.source import Source
 from cmf_core.tables.table import Table, list_names
 
 
@@ -60,22 +58,22 @@ def table_of(rows: Rows, names: Iterable[str], options: ReadOptions, separators:
     return Table(columns, len(rows), "arrow", source=source)
 
 
-def warn_of_respellings(column: Column, kind: str, remedy: str) -> None:
-    """Point out a word that was typed in two ways, as "Yes" and "yes." are."""
-    if not (column.source.untyped and is_text(column.kind)):
-        return
-    seen: dict[str, str] = {}
-    for text in pc.unique(column.sample(SAMPLED_CELLS)).to_pylist():
-        word = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
-        if word.replace(" ", "").isalpha() and seen.setdefault(word, text) != text:
-            warn(column.describe(None, f"holds {seen[word]!r} and {text!r}, which are two {kind}; {remedy}"))
-            return
+def read_weights(rows: Rows, name: str | None, options: ReadOptions) -> Array | None:
+    if name is None:
+        return None
+    column = table_of(rows, [name], options, {}).sourced(name)
+    weights = read_numbers(column, remedy="it is the --weight").values
+    if not (sound := np.isfinite(weights) & (weights >= 0)).all():
+        raise column.error(int(sound.argmin()), "but a --weight must be a finite number, and not negative")
+    return weights
 
 
-def require_columns(rows: Rows, names: Iterable[str], asker: str) -> None:
-    present = rows.table.column_names
+def require_columns(rows: Rows, names: Iterable[str], asker: str, others: Collection[Rows] = ()) -> None:
+    """`others` are files that may have them instead."""
+    present = [name for own in (rows, *others) for name in own.table.column_names]
     if lacking := [name for name in names if name not in present]:
+        files = (f"{own.file} has the columns {list_names(own.table.column_names)}" for own in (rows, *others))
         raise UsageError(
-            f"{asker} {list_names(lacking)}, but {rows.file} has the columns {list_names(present)}"
+            f"{asker} {list_names(lacking)}, but {' and '.join(files)}"
             + ("" if rows.typed else " (if that is not its header, see --names, --skip and --delimiter)")
         )

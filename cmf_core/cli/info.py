@@ -6,6 +6,7 @@ import platform
 from typing import Any
 
 _LISTED = 12  # of a model's classes or terms
+_NOTES = {"weight": "weight", "unused": "not used", "na": "missing values"}
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -47,8 +48,8 @@ def _describe_blas(library: dict[str, Any]) -> str:
 
 def _model_facts(path: str) -> dict[str, Any]:
     from cmf_core.base.migrations import command_notes
-    from cmf_core.cli.choices import column_facts, task_facts
-    from cmf_core.cli.saved import class_texts
+    from cmf_core.cli.choices import column_facts, side_facts, task_facts
+    from cmf_core.cli.classes import class_texts
     from cmf_core.loading import load_plain
 
     model = load_plain(path)
@@ -64,10 +65,14 @@ def _model_facts(path: str) -> dict[str, Any]:
     facts["columns"] = column_facts(model)
     for name, role in model.roles_.items():
         column = facts["columns"][str(name)]
-        if name in counts:
-            column["labels" if role == "label" else "bins"] = counts[name]
-        if name in notes.get("multi", {}):
-            column["separator"] = notes["multi"][name]
+        if counts.get(name):  # a ranker counts its attributes' labels under `items`
+            column[{"label": "labels", "text": "words"}.get(role, "bins")] = counts[name]
+    sides = side_facts(model, sizes=True)
+    for columns in facts["columns"], *sides.values():
+        for name in columns.keys() & notes.get("multi", {}).keys():
+            columns[name]["separator"] = notes["multi"][name]
+    facts |= sides
+    facts |= {title: notes[key] for key, title in _NOTES.items() if notes.get(key)}
     parameters = model.get_params().items()
     facts["parameters"] = {name: value for name, value in parameters if name not in ("roles", "n_threads", "progress")}
     if hasattr(model, "importances_"):
@@ -84,7 +89,7 @@ def _lines(facts: dict[str, Any], indent: str = "") -> list[str]:
             lines += [name, *_lines(shown, "  ")]
             lines += [f"  and {len(value) - len(shown)} more"] if len(shown) < len(value) else []
         else:
-            lines.append(f"{indent}{name:<{width}}  {_text(value)}")
+            lines.append(f"{indent}{name:<{width}}  {'none' if value in (None, []) else _text(value)}")
     return lines
 
 

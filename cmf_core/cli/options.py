@@ -8,6 +8,9 @@ from collections.abc import Sequence
 from cmf_core.cli.messages import UsageError
 from cmf_core.files.opening import STANDARD_INPUT, matching_files
 from cmf_core.files.options import ReadOptions
+from cmf_core.tables.roles import check_role
+
+_TABLE_OPTIONS = ("items", "users", "test", "history", "exclude", "candidates")
 
 
 def read_options(arguments: argparse.Namespace) -> ReadOptions:
@@ -15,6 +18,26 @@ def read_options(arguments: argparse.Namespace) -> ReadOptions:
     if options.names and len(set(options.names)) < len(options.names):
         raise UsageError("--names holds a name twice")
     return options._replace(na=tuple(options.na))
+
+
+def input_files(arguments: argparse.Namespace) -> list[str]:
+    """The names and patterns of all the tables that a command reads."""
+    names = [*getattr(arguments, "files", ()), *filter(None, map(vars(arguments).get, _TABLE_OPTIONS))]
+    if names.count(STANDARD_INPUT) > 1:
+        raise UsageError("only one file can be standard input")
+    return names
+
+
+def given_options(arguments: argparse.Namespace, names: Sequence[str]) -> list[str]:
+    """Those of some options that the command has and was given, as they are typed."""
+    return [f"--{name.replace('_', '-')}" for name in names if getattr(arguments, name, None)]
+
+
+def checked_roles(arguments: argparse.Namespace) -> dict[str, str]:
+    try:
+        return {name: check_role(role, f"--role {name}") for name, role in arguments.role}
+    except ValueError as error:
+        raise UsageError(str(error)) from None
 
 
 def check_output(path: str | None, inputs: Sequence[str]) -> None:
@@ -27,7 +50,7 @@ def check_output(path: str | None, inputs: Sequence[str]) -> None:
     if not os.path.isdir(folder):
         raise UsageError(f"cannot write {path}: the folder {folder} does not exist")
     if os.path.isfile(path) and any(_is_same(path, other) for name in inputs for other in matching_files(name)):
-        raise UsageError(f"cannot write {path}: it is also an input; give -o another name")
+        raise UsageError(f"cannot write {path}: it is also an input; give the output another name")
 
 
 def _is_same(path: str, other: str) -> bool:

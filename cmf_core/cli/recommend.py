@@ -1,53 +1,37 @@
 """`cmf-core recommend`: a list for each context."""
 
 import argparse
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from cmf_core.base.recommend import RESULT_COLUMNS
+from cmf_core._types import Name
+from cmf_core.cli.asking import history_argument, items_table, known_table
+from cmf_core.cli.classes import class_argument
 from cmf_core.cli.columns import require_columns
 from cmf_core.cli.messages import UsageError
-from cmf_core.cli.options import check_output
+from cmf_core.cli.results import write_lists
 from cmf_core.cli.saved import SavedModel
+from cmf_core.cli.sides import attributes_of
 from cmf_core.files.names import respell
 from cmf_core.files.rows import Rows
 from cmf_core.files.source import read_whole
-from cmf_core.files.writing import write_tables
-from cmf_core.tables.arrays import combined, to_arrow, to_numpy
 from cmf_core.tables.table import list_names
-
-_RESULT_ROWS = 1 << 21  # of one batch
 
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.exclude_on and arguments.exclude is None:
         raise UsageError("--exclude-on needs --exclude")
-    if [*arguments.files, arguments.exclude, arguments.candidates].count("-") > 1:
-        raise UsageError("only one file can be standard input")
-
-    others = filter(None, [arguments.model, arguments.exclude, arguments.candidates])
-    check_output(arguments.output, [*arguments.files, *others])
-    saved = SavedModel(arguments, arguments.ignore)
-    with closing(saved.batches(arguments.files, "recommending", max(_RESULT_ROWS // arguments.k, 1))) as batches:
-        write_tables(_lists(saved, batches, arguments), arguments.output, arguments.raw)
-
-
-def _lists(saved: SavedModel, batches: Iterator[Rows], arguments: argparse.Namespace) -> Iterator[pa.Table]:
+    saved = SavedModel.to_answer(arguments)
     mode, spellings = _ranked_column(saved, arguments.mode), saved.options.expected
-    ignored = respell(arguments.ignore, spellings)
     settings: dict[str, Any] = {"mode": saved.names[mode], "k": arguments.k}
-    if (position := saved.class_position(arguments.target_class)) is not None:
-        settings["target_class"] = saved.model.classes_[position]
-    elif saved.is_classifier and len(saved.model.classes_) > 2:
-        raise UsageError(f"say which class to rank by, as in --target-class {saved.model.classes_[-1]}")
+    settings |= class_argument(saved.model, arguments.target_class) | history_argument(saved, arguments)
     if arguments.candidates is not None:
         candidates = read_whole([arguments.candidates], saved.options)
-        require_columns(candidates, [mode], "--candidates needs")
-        settings["candidates"] = saved.table(candidates, _known_columns(saved, candidates, ignored))
+        settings["candidates"] = items_table(saved, candidates, mode, "--candidates")
+    if arguments.max_per is not None:
+        settings["max_per"] = {_capped_column(saved, name): most for name, most in arguments.max_per}
     keys: list[str] = []
     if arguments.exclude is not None:
         events = read_whole([arguments.exclude], saved.options._replace(encoded=True))
@@ -55,16 +39,20 @@ def _lists(saved: SavedModel, batches: Iterator[Rows], arguments: argparse.Names
         settings["exclude"] = saved.table(events, [*keys, mode])
         settings["exclude_on"] = settings["exclude"].names
 
-    first_row = 0
-    for rows in batches:
+    def lists_for(rows: Rows) -> pa.Table:
         require_columns(rows, keys, "--exclude is matched on")
-        lists = saved.model.recommend(saved.table(rows, _known_columns(saved, rows, ignored)), **settings)
-        numbers = to_numpy(combined(lists["row"]), np.int64)
-        shown = [name for name in rows.table.column_names if name not in (mode, *RESULT_COLUMNS)]
-        contexts = {name: rows.table[name].take(lists["row"]) for name in shown}
-        results = {name: lists[name] for name in (mode, "score", "rank")}
-        yield pa.table({"row": to_arrow(numbers + first_row), **contexts, **results})
-        first_row += len(rows)
+        return saved.model.recommend(known_table(saved, rows, saved.readable), **settings)
+
+    write_lists(saved, arguments, "recommending", mode, lists_for)
+
+
+def _capped_column(saved: SavedModel, given: str) -> Name:
+    labelled = [str(own.mode.column) for own in attributes_of(saved.model, "items") if own.mode.part == "label"]
+    (name,) = [given] if given in labelled else respell([given], labelled)
+    if name not in labelled:
+        present = f"only {list_names(labelled)}" if labelled else "none; fit with --items or --attributes"
+        raise UsageError(f"--max-per names {given!r}, but needs an attribute of labels, and the items have {present}")
+    return saved.names[name]
 
 
 def _ranked_column(saved: SavedModel, given: str | None) -> str:
@@ -82,24 +70,6 @@ def _ranked_column(saved: SavedModel, given: str | None) -> str:
                 f"fit it with --dims {mode}={n_labels}, or fit the ranker with --mode {mode}"
             )
     return mode
-
-
-def _known_columns(saved: SavedModel, rows: Rows, ignored: Sequence[str]) -> list[str]:
-    """A column that `fit` never saw may be a misspelt one, so it is not passed over unasked."""
-
-    names = [name for name in rows.table.column_names if name not in ignored]
-    known = [name for name in names if name in saved.roles]
-    if not known:
-        raise UsageError(
-            f"{rows.file} has the columns {list_names(rows.table.column_names)}, and none of the model's "
-            f"{list_names(list(saved.roles))}; if it has no header, give --names"
-        )
-    if strange := [name for name in names if name not in saved.roles and name not in saved.unused]:
-        raise UsageError(
-            f"{rows.file} has the column {list_names(strange)}, which is not among the model's "
-            f"{list_names(list(saved.roles))}; pass over it with --ignore {','.join(strange)}"
-        )
-    return known
 
 
 def _exclusion_keys(events: Rows, given: Sequence[str], mode: str, saved: SavedModel) -> list[str]:

@@ -1,17 +1,17 @@
-"""What `fit` and `evaluate` take from a log: the columns to learn from, and the weights."""
+"""What `fit` and `evaluate` take from their files: the columns to learn from, the weights and the side tables."""
 
 import argparse
 from typing import Any
 
-import numpy as np
-
 from cmf_core._types import Array
-from cmf_core.cli.columns import require_columns, table_of, warn_of_respellings
+from cmf_core.cli.columns import read_weights, require_columns, table_of
 from cmf_core.cli.messages import UsageError
-from cmf_core.cli.options import read_options
+from cmf_core.cli.options import checked_roles, read_options
+from cmf_core.cli.sides import read_sides, side_table
+from cmf_core.cli.spelling import warn_of_respellings
 from cmf_core.files.errors import FileError
 from cmf_core.files.rows import Rows
-from cmf_core.tables.numbers import read_numbers
+from cmf_core.files.source import read_whole
 from cmf_core.tables.table import Table
 
 
@@ -20,26 +20,47 @@ class Training:
 
     def __init__(self, arguments: argparse.Namespace, **named_by: list[str]) -> None:
         """`named_by` holds the columns that a command's own options name, and that it needs."""
-        self._arguments, self._separators = arguments, dict(arguments.multi)
-        self.roles: dict[Any, str] = {name: role for name, role in arguments.role if role != "ignore"}
+        self._arguments, self._separators, roles = arguments, dict(arguments.multi), checked_roles(arguments)
+        self.roles: dict[Any, str] = {name: role for name, role in roles.items() if role != "ignore"}
+        self._ignored = [name for name in roles if name not in self.roles]
         self._features: list[str] = []
         self._unused: list[str] = []
-        self._needed = [*filter(None, [arguments.mode]), *(name for names in named_by.values() for name in names)]
-        self._named_by = {
-            **{option: [name] for option in ("target", "mode", "weight") if (name := getattr(arguments, option))},
-            "columns": list(arguments.columns or ()),
-            "role": list(dict(arguments.role)),
-            "multi": list(self._separators),
-            **named_by,
-        }
+        self._sides: dict[str, Rows] = {}
+        self._needed = _named(arguments, "mode", "user", "time", "order") | named_by
+        self._needed["goal"] = [name for name, _ in arguments.goal or ()]
+        self._needed["attributes"] = [name for owner, names in arguments.attributes or () for name in (owner, *names)]
+        self._named_by = _named(arguments, "target", "weight") | self._needed
+        self._named_by |= {"columns": [*(arguments.columns or ())], "role": [*roles], "multi": [*self._separators]}
         expected = tuple(name for names in self._named_by.values() for name in names)
         self.options = read_options(arguments)._replace(
             expected=expected, only_expected=bool(arguments.columns), encoded=True
         )
         if arguments.weight is not None and arguments.weight in (arguments.target, arguments.mode):
             raise UsageError(f"{arguments.weight!r} cannot be both the --weight and what is predicted")
-        if dict(arguments.role).get(arguments.mode, "label") != "label":
+        if roles.get(arguments.mode, "label") != "label":
             raise UsageError(f"--mode ranks labels, so {arguments.mode!r} cannot have another --role")
+
+    def read_whole(self) -> tuple[Table, Array | None, dict[str, Table]]:
+        """The events, their weights, and the side tables by the names of the ranker's arguments."""
+        arguments = self._arguments
+        rows = read_whole(arguments.files, self.options)
+        self._sides = read_sides(arguments, self.options, rows.table.column_names)
+        events, sides = self.events(rows), {}
+        for side, own in self._sides.items():
+            key = arguments.mode if side == "items" else arguments.user
+            require_columns(own, filter(None, [key]), f"--{side} needs")
+            sides[side] = side_table(own, self.options, self._separators, self._ignored, self.roles)
+        return events, read_weights(rows, arguments.weight, self.options), sides
+
+    def read_test(self, path: str) -> Table:
+        """Held-out events, in those of the log's columns that they have."""
+        arguments = self._arguments
+        rows = read_whole([path], self.options._replace(expected=(*self.options.expected, *self._features)))
+        wanted = [*self._features, *filter(None, [arguments.target])]
+        require_columns(rows, [arguments.mode] if arguments.mode else wanted, "--test needs")
+        return table_of(
+            rows, [name for name in wanted if name in rows.table.column_names], self.options, self._separators
+        )
 
     def events(self, rows: Rows) -> Table:
         """The columns to learn from, and then any target."""
@@ -52,30 +73,32 @@ class Training:
             warn_of_respellings(table.sourced(name), kind, f"mend the file{remedy}")
         return table
 
-    def weights(self, rows: Rows) -> Array | None:
-        if (name := self._arguments.weight) is None:
-            return None
-        column = table_of(rows, [name], self.options, {}).sourced(name)
-        weights = read_numbers(column, remedy="it is the --weight").values
-        if not (sound := np.isfinite(weights) & (weights >= 0)).all():
-            raise column.error(int(sound.argmin()), "but a --weight must be a finite number, and not negative")
-        return weights
-
     def notes(self) -> dict[str, Any]:
-        """What the scoring commands need in order to read files as this one was read."""
-        target = self._arguments.target
-        return {"target": target, "unused": self._unused, "na": list(self.options.na), "multi": self._separators}
+        """What the other commands need in order to read files as these were read."""
+        named = {"target": self._arguments.target, "weight": self._arguments.weight}
+        return named | {"unused": self._unused, "na": list(self.options.na), "multi": self._separators}
 
     def _choose_columns(self, rows: Rows) -> None:
         arguments, present = self._arguments, rows.table.column_names
+        described = [name for own in self._sides.values() for name in own.table.column_names]
         for option, names in self._named_by.items():
-            require_columns(rows, names, f"--{option} names")
+            require_columns(
+                rows, names, f"--{option} names", self._sides.values() if option in ("role", "multi") else ()
+            )
         if len(rows) == 0:
             raise FileError(f"{rows.file} has no rows: there are no events to learn from")
-        left_out = arguments.target, arguments.weight, *(name for name, role in arguments.role if role == "ignore")
-        wanted = dict.fromkeys([*(arguments.columns or present), *self._needed])
+        left_out = arguments.target, arguments.weight, *self._ignored
+        for option in "user", "time", "order", "goal", "given":
+            if clash := [name for name in self._needed.get(option, ()) if name in left_out]:
+                raise UsageError(f"--{option} names {clash[0]!r}, which cannot also be ignored or be the --weight")
+        wanted = dict.fromkeys([*(arguments.columns or present), *(x for xs in self._needed.values() for x in xs)])
         self._features = [name for name in wanted if name not in left_out]
         if not self._features:
             raise UsageError(f"no column of {rows.file} is left to learn from")
-        self._unused = [name for name in present if name not in self._features]
-        self.roles = {name: role for name, role in self.roles.items() if name in self._features}
+        used = [*self._features, *(name for name in described if name not in self._ignored)]
+        self._unused = [name for name in dict.fromkeys([*present, *described]) if name not in used]
+        self.roles = {name: role for name, role in self.roles.items() if name in used}
+
+
+def _named(arguments: argparse.Namespace, *options: str) -> dict[str, list[str]]:
+    return {option: [name] for option in options if (name := getattr(arguments, option))}

@@ -5,7 +5,7 @@ import codecs
 from collections.abc import Callable
 
 FORMATS = ("csv", "tsv", "jsonl", "parquet", "xlsx", "xls", "ods")
-ROLES = ("label", "number", "time", "ignore")
+ROLES = ("label", "number", "time", "text", "ignore")
 
 
 def name_list(text: str) -> tuple[str, ...]:
@@ -34,9 +34,23 @@ def pair(example: str) -> Callable[[str], tuple[str, str]]:
     return read
 
 
+def named_list(example: str) -> Callable[[str], tuple[str, tuple[str, ...]]]:
+    def read(text: str) -> tuple[str, tuple[str, ...]]:
+        name, listed = pair(example)(text)
+        return name, name_list(listed)
+
+    return read
+
+
+def cap(text: str) -> tuple[str, int]:
+    name, most = pair("category=2")(text)
+    return name, whole_number(1)(most)
+
+
 def role(text: str) -> tuple[str, str]:
+    """Any notation is checked later, by tables/roles.py, which is slow to import."""
     name, given = pair("price=number")(text)
-    if given not in ROLES:
+    if given.partition(":")[0] not in ROLES:
         raise argparse.ArgumentTypeError(f"the role must be one of {', '.join(ROLES)}, not {given!r}")
     return name, given
 

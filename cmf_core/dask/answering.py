@@ -1,6 +1,6 @@
 """Lazy scores and top-k lists from any fitted model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dask
@@ -14,28 +14,39 @@ from cmf_core.base.model import Model
 from cmf_core.dask.parcel import Parcel
 from cmf_core.dask.tasks import DaskFrame, Delayed, Partition, check_frame, shared
 from cmf_core.estimators.models import CMFClassifier, CMFRegressor
+from cmf_core.ranker.model import CMFRanker
 from cmf_core.tables.table import as_table, list_names
 
 _PARTITION = "cmf_core.partition"
 
 
-def predict(model: Model[Any], frame: DaskFrame, *, target_class: Any = None, check_labels: bool = False) -> Any:
+def predict(
+    model: Model[Any],
+    frame: DaskFrame,
+    *,
+    history: TableLike | None = None,
+    target_class: Any = None,
+    check_labels: bool = False,
+) -> Any:
     """A lazy Series "score" with the frame's index and partitions.
 
     It holds `query` for a CMF or a ranker, `predict` for a regressor, and the probability of `target_class` for a
-    classifier; classes of yes and no need none. `check_labels` reads the frame now, to warn of a column in
-    which no label is known.
+    classifier; classes of yes and no need none. `history` is a ranker's, and is a table in memory. `check_labels` reads
+    the frame now, to warn of a column in which no label is known.
     """
     _check_arguments(model, frame, target_class)
-    columns = model._fitted.encoder.columns
-    if all(name in frame.columns for name in columns):
-        frame = frame[columns]  # so that a Parquet reader skips the rest
+    options = _ranker_options(model, history=history)
+    if all(name in frame.columns for name in model._fitted.encoder.columns):
+        # So that a Parquet reader skips the rest.
+        frame = frame[[name for name in _read_columns(model) if name in frame.columns]]
     # An empty frame meets the same errors as the partitions would, before any work is done.
-    meta = _scores(model, frame._meta, target_class)
+    meta = _scores(model, frame._meta, target_class, options)
     parcel = shared(Parcel.of(model, frame.npartitions))
     if check_labels:
         _warn_of_unknown_columns(model, parcel, frame.to_delayed())
-    return frame.map_partitions(_score_partition, parcel, target_class, meta=meta, enforce_metadata=False)
+    return frame.map_partitions(
+        _score_partition, parcel, target_class, shared(options), meta=meta, enforce_metadata=False
+    )
 
 
 def recommend(
@@ -47,6 +58,8 @@ def recommend(
     candidates: TableLike | None = None,
     exclude: TableLike | None = None,
     exclude_on: Name | Sequence[Name] | None = None,
+    history: TableLike | None = None,
+    max_per: Mapping[Name, int] | None = None,
     target_class: Any = None,
     keep: Name | Sequence[Name] = (),
     check_labels: bool = False,
@@ -54,7 +67,7 @@ def recommend(
     """The model's `recommend` as a lazy frame, in which `row` counts the contexts across all partitions.
 
     `keep` names columns of the frame to copy into the result; the model need not know them. `exclude` may be a Dask
-    DataFrame. `check_labels` is as for `predict`.
+    DataFrame, and `candidates` and `history` are tables in memory. `check_labels` is as for `predict`.
     """
     if isinstance(frame, dd.Series) and frame.name is not None:
         frame = frame.to_frame()
@@ -63,6 +76,7 @@ def recommend(
     if lacking := [name for name in keep if name not in frame.columns]:
         raise ValueError(f"keep names {list_names(lacking)}, which is not among {list_names(frame.columns)}")
     options = {"mode": mode, "k": k, "candidates": candidates, "exclude_on": exclude_on}
+    options |= _ranker_options(model, history=history, max_per=max_per)
     if target_class is not None:
         options["target_class"] = target_class
     lazy_exclude = isinstance(exclude, dd.DataFrame)
@@ -73,7 +87,7 @@ def recommend(
     if check_labels:
         _warn_of_unknown_columns(model, parcel, contexts)
     if lazy_exclude:
-        ranked = getattr(model, "mode_", None) if mode is None else mode
+        ranked: Any = getattr(model, "mode_", None) if mode is None else mode
         excluded = _exclusions_by_partition(exclude, exclude_on, ranked, contexts, frame._meta)
     else:
         excluded = [None if exclude is None else shared(exclude)] * len(contexts)
@@ -93,28 +107,41 @@ def _check_arguments(model: Any, frame: Any, target_class: Any) -> None:
         raise ValueError(f"only a classifier takes target_class, not a {type(model).__name__}")
 
 
+def _ranker_options(model: Model[Any], **options: Any) -> dict[str, Any]:
+    given = {name: value for name, value in options.items() if value is not None}
+    if given and not isinstance(model, CMFRanker):
+        raise ValueError(f"only a ranker takes {next(iter(given))}, not a {type(model).__name__}")
+    return given
+
+
+def _read_columns(model: Model[Any]) -> list[Name]:
+    """The log's, and those of a ranker's side tables, which describe new items and users."""
+    described = [*model.attributes_, *model._fitted.current.users.columns] if isinstance(model, CMFRanker) else []
+    return list(dict.fromkeys([*model._fitted.encoder.columns, *described]))
+
+
 def _from_partitions(parts: list[Delayed], meta: Partition) -> DaskFrame:
     # Dask would turn labels that pandas holds as objects, such as dates, into text.
     with dask.config.set({"dataframe.convert-string": False}):
         return dd.from_delayed(parts, meta=meta, verify_meta=False)
 
 
-def _scores(model: Any, events: Partition, target_class: Any) -> Any:
+def _scores(model: Any, events: Partition, target_class: Any, options: dict[str, Any]) -> Any:
     if isinstance(model, CMFClassifier):
         scores = model.predict_proba(events)[:, model._class_number(target_class)]
     else:
-        scores = model.predict(events) if isinstance(model, CMFRegressor) else model.query(events)
+        scores = model.predict(events) if isinstance(model, CMFRegressor) else model.query(events, **options)
     return pd.Series(scores, events.index, name="score")
 
 
-def _score_partition(events: Partition, parcel: Parcel, target_class: Any) -> Any:
-    return _scores(parcel.open(events), events, target_class)
+def _score_partition(events: Partition, parcel: Parcel, target_class: Any, options: dict[str, Any]) -> Any:
+    return _scores(parcel.open(events), events, target_class, options)
 
 
 def _lists(
     model: Any, contexts: Partition, first_row: int, exclude: TableLike, keep: list[Name], options: dict[str, Any]
 ) -> Partition:
-    only_kept = [name for name in keep if name not in model.roles_]
+    only_kept = [name for name in keep if name not in _read_columns(model)]
     lists = model.recommend(contexts.drop(columns=only_kept), exclude=exclude, **options)
     if taken := [name for name in keep if name in lists.columns]:
         raise ValueError(f"keep names {list_names(taken)}, which the result has already")
@@ -170,4 +197,6 @@ def _known_modes(parcel: Parcel, events: Partition) -> dict[int, bool]:
     model = parcel.open(events)
     encoder = model._fitted.encoder
     columns = encoder.read(encoder.match(events, whole=False), model.n_threads) if len(events) else {}
-    return {position: bool((encoder.find(position, cells) >= 0).any()) for position, cells in columns.items()}
+    # A ranker keeps its attributes' labels elsewhere.
+    kept = {position: cells for position, cells in columns.items() if len(encoder.vocabularies[position])}
+    return {position: bool((encoder.find(position, cells) >= 0).any()) for position, cells in kept.items()}

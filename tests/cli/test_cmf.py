@@ -6,14 +6,14 @@ import pytest
 from logs import make_log
 
 from cmf_core import CMF, load
-from cmf_core.cli import recommend
+from cmf_core.cli import results
 from cmf_core.files import source
 
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(source, "BATCH_ROWS", 250)
-    monkeypatch.setattr(recommend, "_RESULT_ROWS", 100)
+    monkeypatch.setattr(results, "_RESULT_ROWS", 100)
 
 
 @pytest.mark.parametrize("name", ["log.csv", "log.parquet", "log.jsonl", "log.xlsx", "'part*.csv'"])

@@ -26,7 +26,7 @@ ROOT = Path(cmf_core.__file__).parents[1]
         ("fit log.csv -o x --model regressor", "needs --target"),
         ("fit log.csv -o x --mode item --dims 8", "--dims is only for --model cmf"),
         ("fit log.csv -o x --model cmf --dims 2", "--dims must be at least --nnz, which is 4"),
-        ("fit log.csv -o x --model cmf --role user=id", "one of label, number, time, ignore"),
+        ("fit log.csv -o x --model cmf --role user=id", "one of label, number, time, text, ignore"),
         ("fit log.csv -o x --model cmf --multi genre", "not of the form 'genres=|'"),
         ("fit log.csv -o x --model cmf --encoding klingon", "not a known encoding"),
         ("fit log.csv -o x --model cmf --columns user,film", "--columns names 'film', but log.csv has"),
@@ -46,7 +46,30 @@ ROOT = Path(cmf_core.__file__).parents[1]
         ("recommend m log.csv --mode user", "fit it with --dims user="),
         ("recommend m log.csv --mode item --exclude log.csv", "as in --exclude-on user,item"),
         ("recommend m ratings.csv --mode item", "--ignore price,when,rating"),
-        ("evaluate log.csv --mode item --by user", "--by needs --split"),
+        ("evaluate log.csv --mode item --split random --by user", "--by needs --split"),
+        ("fit log.csv -o x --mode item --role genre=label:%d", "--role genre is 'label:%d', but only a number"),
+        ("fit log.csv -o x --target item --items log.csv", "--items needs --mode"),
+        ("fit log.csv -o x --mode item --time a --no-time", "not allowed with"),
+        ("fit log.csv -o x --mode item --goal buy", "not of the form 'action=buy,cart'"),
+        ("fit log.csv -o x --mode item --goal action=buy", "--goal names 'action', but log.csv has"),
+        ("fit log.csv -o x --mode item --user user --role user=ignore", "cannot also be ignored"),
+        ("fit log.csv -o x --mode genre --items ratings.csv", "--items needs 'genre', but ratings.csv has"),
+        ("fit log.csv -o x --mode item --items ratings.csv --role a=text", "and ratings.csv has the columns"),
+        ("fit - -o x --mode item --items -", "only one file can be standard input"),
+        ("fit log.csv -o ratings.csv --mode item --users ratings.csv", "also an input"),
+        ("predict m log.csv --history log.csv", "--history is for a ranker"),
+        ("recommend m log.csv --max-per genre=0", "at least 1"),
+        ("recommend m log.csv --max-per genre=1", "--max-per is for a ranker"),
+        ("similar m log.csv", "similar is for a ranker"),
+        ("explain m log.csv", "and this one is a CMF"),
+        ("embeddings m -o m", "also an input"),
+        ("update m", "say what to update with"),
+        ("update m --refit", "--refit is for a ranker"),
+        ("update m log.csv -o log.csv", "also an input"),
+        ("update m ratings.csv -o x", "the model needs 'genre'"),
+        ("evaluate log.csv --mode item --test ratings.csv -o ratings.csv", "also an input"),
+        ("evaluate log.csv --mode item --test log.csv --split last", "takes no --split"),
+        ("evaluate log.csv --mode item --given day", "--given names 'day'"),
         ("evaluate log.csv", "say what to judge"),
     ],
 )
@@ -88,7 +111,22 @@ def test_build_info(cli):
     assert facts["BLAS"]
 
 
-@pytest.mark.parametrize("command", ["fit", "predict", "recommend", "evaluate", "info", "bench"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit",
+        "update",
+        "predict",
+        "recommend",
+        "explain",
+        "audience",
+        "similar",
+        "embeddings",
+        "evaluate",
+        "info",
+        "bench",
+    ],
+)
 def test_help(capsys, command):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])

@@ -12,7 +12,7 @@ from logs import make_log
 from models import EVENTS, LATER, MAKERS, outcomes
 from sklearn.exceptions import NotFittedError
 
-from cmf_core import CMF, CMFClassifier, UnknownLabelsWarning
+from cmf_core import CMF, CMFClassifier, CMFRanker, UnknownLabelsWarning
 from cmf_core.dask import fit, predict, recommend, tasks
 
 CUTS = (0, 1, 25, 25, 40)
@@ -80,6 +80,27 @@ def test_exclude_may_be_a_dask_frame(client, split, ranker, columns, exclude_on,
     seen = EVENTS[columns][: 100 if len(columns) > 1 else 4]
     lists = recommend(ranker, split(CONTEXTS, *cuts), exclude=split(seen, 2, 2, 3), exclude_on=exclude_on)
     assert_same_frame(lists, ranker.recommend(CONTEXTS, exclude=seen, exclude_on=exclude_on))
+
+
+def test_a_ranker_takes_a_history_caps_and_side_columns(client, split):
+    rng = np.random.default_rng(0)
+    user = rng.integers(200, size=2000)
+    log = pd.DataFrame({"user": user, "item": user % 4 + 4 * rng.integers(10, size=2000)})
+    items = pd.DataFrame({"item": range(40), "shelf": list("abcd") * 10})
+    users = pd.DataFrame({"user": range(200), "region": list("nesw") * 50})
+    model = CMFRanker().fit(log, items=items, users=users)
+    contexts, cart = users[:50].assign(user=range(175, 225)), log[:100].assign(user=np.arange(100) % 40 + 175)
+    options = {"k": 6, "history": cart, "max_per": {"shelf": 2}}
+    lists = recommend(model, split(contexts, *CUTS), keep="region", **options)
+    assert_same_frame(lists.drop(columns="region"), model.recommend(contexts, **options))
+    events = contexts.assign(item=range(15, 65), shelf="b")
+    scores = predict(model, split(events, *CUTS), history=cart).compute()
+    np.testing.assert_allclose(scores, model.query(events, cart), atol=1e-5)
+    assert not np.allclose(scores, model.query(events), atol=1e-3)
+    with pytest.raises(TypeError, match="history must be a dense table in memory"):
+        predict(model, split(events), history=split(cart))
+    with pytest.raises(ValueError, match="only a ranker takes max_per"):
+        recommend(MAKERS["cmf"](), split(CONTEXTS), "item", max_per={"genre": 1})
 
 
 def test_kept_columns_follow_their_contexts(split, ranker):
