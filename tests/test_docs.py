@@ -1,19 +1,64 @@
 import re
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+
+from cmf_core import CMFRanker, CMFRegressor
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.filterwarnings("ignore::cmf_core.tables.encoder.UnknownLabelsWarning")
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/streaming.md"])
-def test_examples_run(page, tmp_path, monkeypatch):
+pytestmark = pytest.mark.filterwarnings("ignore::cmf_core.tables.encoder.UnknownLabelsWarning")
+
+
+def program(text):
+    return "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+
+
+_, DATA, *SECTIONS = (ROOT / "docs/guide.md").read_text(encoding="utf-8").split("\n## ")
+RECIPES = {section.partition("\n")[0]: program(section) for section in SECTIONS}
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
-    assert blocks
-    exec("\n".join(blocks), {})
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/streaming.md"])
+def test_examples_run(page):
+    assert (examples := program((ROOT / page).read_text(encoding="utf-8")))
+    exec(examples, {})
+
+
+@pytest.mark.parametrize("title", RECIPES)
+def test_a_recipe_runs_alone(title):
+    exec(program(DATA) + RECIPES[title], {})
+
+
+@pytest.mark.parametrize("title", RECIPES)
+def test_a_recipe_fails_if_its_model_learns_from_noise(title, monkeypatch):
+    def shuffling(learn):
+        def shuffled(model, events=None, *arguments, **options):
+            if isinstance(events, pd.DataFrame) and len(events) > 1000:
+                rng = np.random.default_rng(0)
+                events = events.assign(**{name: rng.permutation(events[name]) for name in events})
+            return learn(model, events, *arguments, **options)
+
+        return shuffled
+
+    for model in CMFRanker, CMFRegressor:
+        monkeypatch.setattr(model, "fit", shuffling(model.fit))
+    with pytest.raises(AssertionError):
+        exec(program(DATA) + RECIPES[title], {})
+
+
+@pytest.mark.parametrize("name", ["readme", "guide", "streaming"])
+def test_the_programs_of_the_released_docs_still_run(name):
+    """They are kept as text, so that no formatter brings them up to date."""
+    exec((ROOT / "tests/stored/programs" / f"{name}.txt").read_text(encoding="utf-8"), {})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
