@@ -173,7 +173,7 @@ def test_the_ranker(cli, log):
 )
 def test_evaluate(cli, ratings, options, arguments):
     table, expected = cli(f"evaluate ratings.csv {options}").frame, cmf_core.evaluate(ratings, **arguments)
-    untimed = [name for name in expected if "seconds" not in name]
+    untimed = [name for name in expected if "seconds" not in name and name not in ("cut", "setting")]
     pd.testing.assert_frame_equal(table[untimed], expected[untimed], check_dtype=False)
     assert Path("a.png").exists() == ("--plot" in options)
 

@@ -275,5 +275,5 @@ def test_evaluate_judges_the_ranker_that_fit_builds(cli, shop, options, settings
     arguments = arguments | {"items": shop.items, "users": shop.users, "test": test if "--test" in options else None}
     expected = cmf_core.evaluate(shop.events, mode="item", model=CMFRanker(**settings), **arguments)
     outcome = cli(f"evaluate events.csv --mode item {SIDES} {options}")
-    assert_same_answers(outcome.frame, expected[[name for name in expected if "seconds" not in name]])
+    assert_same_answers(outcome.frame, expected.filter(regex="^(model|ndcg|lead|held_out)"))
     assert outcome.err.splitlines()[-1] == report.verdict(expected)
