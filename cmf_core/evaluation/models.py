@@ -1,6 +1,7 @@
 """The model to judge: a copy of the caller's, with the arguments of `evaluate` laid over its own."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from cmf_core._checks import check_choice
@@ -15,6 +16,17 @@ from cmf_core.tables.table import Table
 
 M = TypeVar("M", bound=CMFRanker | Classifier | Regressor)
 AnyModel = CMFRanker | Classifier | Regressor
+
+
+class _ThroughModel(Source):
+    def argument(self, name: str, value: Any) -> str:
+        spelled = super().argument(name, value)
+        return f"model=CMFRanker({spelled})" if name in ("user", "time") else spelled
+
+
+def with_model_hints(table: Table) -> Table:
+    """So that a ranker's messages name arguments that `evaluate` has. The commands' own are the same for both."""
+    return replace(table, source=_ThroughModel()) if table.source == Source() else table
 
 
 def kind_of(model: Any, target: Name | None, mode: Name | None, source: Source) -> str | None:

@@ -11,6 +11,7 @@ from cmf_core.base.exclusions import single_labels
 from cmf_core.evaluation import metrics
 from cmf_core.evaluation.baselines import Counts, Settings, best_items
 from cmf_core.evaluation.columns import meets_goal, moments, role_of
+from cmf_core.evaluation.content import best_matches, item_terms
 from cmf_core.evaluation.given import check_given
 from cmf_core.evaluation.lists import Events, Lists, make_lists, wanted_rows
 from cmf_core.evaluation.metrics import Figure
@@ -20,7 +21,7 @@ from cmf_core.ranker.model import REPEATING, CMFRanker
 from cmf_core.tables.arrays import combined, is_valid, to_arrow, to_numpy
 from cmf_core.tables.modes import plan_modes
 from cmf_core.tables.numbering import Numbering, numbering_of
-from cmf_core.tables.table import Table, list_names
+from cmf_core.tables.table import Table, as_table, list_names
 from cmf_core.tables.text import TEXT, canonical_texts
 
 
@@ -64,13 +65,18 @@ def ranking_contest(
         }
 
     best, seconds = timed(_ask, ranker, trial, coded, lists, given, k)
-    entries = [Entry(ranker.kind, measure(best), fit_seconds, seconds)]
+    entries = [Entry(ranker.kind, measure(best), fit_seconds, seconds, "as configured")]
+    counts = Counts(train, coded.n_users, coded.n_trained, ranker.n_threads)
     if cold:
         best = np.tile(np.arange(coded.n_trained, n_items)[:k], (len(lists.users), 1))
         entries.append(Entry("popularity", measure(best), 0, 0, "a random order, as no candidate has events"))
+        if ranker.attributes_:
+            tables = [trial.train, trial.test, *([] if items is None else [as_table(items).with_index([mode])])]
+            terms, reading = timed(item_terms, tables, mode, ranker.attributes_, coded.texts, ranker.roles or {})
+            best, seconds = timed(best_matches, counts.histories(lists.users, Settings()), terms, k, ranker.n_threads)
+            entries.append(Entry("attribute match", measure(best), reading, seconds, "TF-IDF"))
     else:
-        counts = Counts(train, coded.n_users, coded.n_trained, ranker.n_threads)
-        rehearsal, start = Rehearsal(counts, lists, split, k, seed), Settings()
+        rehearsal, start = Rehearsal(counts, lists, split, len(test.users), k, seed), Settings()
         in_seconds = trial.clock is not None and role_of(trial.roles, trial.clock)[0] == "time"
         for name, (baseline, grid) in suited(counts, lists).items():
             settings, choosing = timed(rehearsal.choose, baseline, grid, start)

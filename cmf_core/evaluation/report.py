@@ -20,7 +20,7 @@ from cmf_core.evaluation.columns import check_column, settled_roles
 from cmf_core.evaluation.holding import hold_out, own_trial, plan_split
 from cmf_core.evaluation.intervals import Bootstrap
 from cmf_core.evaluation.metrics import LOWER_IS_BETTER, Figure
-from cmf_core.evaluation.models import AnyModel, copy_of, kind_of, ranker_roles, share_columns
+from cmf_core.evaluation.models import AnyModel, copy_of, kind_of, ranker_roles, share_columns, with_model_hints
 from cmf_core.evaluation.prediction import prediction_contest, read_target
 from cmf_core.evaluation.ranking import ranking_contest
 from cmf_core.evaluation.summary import draw, verdict
@@ -110,7 +110,7 @@ def evaluate(
     features = replace(table.select([name for name in table.names if name != target]), library="arrow", named=True)
     ranker, of_sides = None, {}
     if kind == "ranker":
-        ranker = copy_of(model, CMFRanker, seed, n_threads)
+        features, ranker = with_model_hints(features), copy_of(model, CMFRanker, seed, n_threads)
         ranker.mode = ranker.mode if mode is None else mode
         if items is not None or users is not None:
             of_sides = {name: named.pop(name) for name in list(named) if name not in table.columns}

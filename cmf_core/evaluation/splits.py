@@ -15,10 +15,10 @@ def at_random(groups: Array, seed: int) -> Array:
     return np.asarray(np.random.default_rng(seed).permutation(n_groups)[groups] < int(TRAINING_SHARE * n_groups))
 
 
-def earlier(times: Array) -> Array:
+def earlier(times: Array, share: float = TRAINING_SHARE) -> Array:
     """Events of one moment stay on one side, and those with no time train."""
     known = times[~np.isnan(times)]
-    cut = np.quantile(known, TRAINING_SHARE, method="higher")
+    cut = np.quantile(known, share, method="higher")
     return np.asarray(~(times >= cut if cut > known.min() else times > cut))
 
 

@@ -43,9 +43,10 @@ class _Reading(NamedTuple):
         return f"{self.rows[0]['model']} {outcome} the best baseline, {self.rival['model']}"
 
     def number(self, value: float, sign: str = "") -> str:
-        """With decimals enough to show the width of the lead's interval."""
-        width = self.rival["lead_high"] - self.rival["lead_low"]
-        decimals = int(np.clip(1 - np.floor(np.log10(width)), 0, 6)) if width > 0 else 3
+        """With decimals enough to show the width of the lead's interval, and on which side of zero its ends are."""
+        low, high = self.rival["lead_low"], self.rival["lead_high"]
+        finest = min((high - low) / 10, abs(low), abs(high))
+        decimals = int(np.clip(-np.floor(np.log10(finest)), 0, 6)) if finest > 0 else 3
         return f"{value:{sign},.{decimals}f}"
 
     def lead(self, row: dict[Any, Any]) -> tuple[str, str]:
@@ -102,4 +103,4 @@ def draw(report: TableLike, path: str | os.PathLike[str]) -> None:
         aside="The model's lead",
         footnote="Whiskers and brackets are 95% intervals. A lead is clear where its interval does not include zero.",
         base=base,
-    ).savefig(path, dpi=150)
+    ).savefig(path, dpi=150, bbox_inches="tight", pad_inches=0.25)

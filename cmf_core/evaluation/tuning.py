@@ -11,6 +11,7 @@ from cmf_core.evaluation.baselines import SCALINGS, Baseline, Counts, Settings
 from cmf_core.evaluation.lists import Lists, make_lists, wanted_rows
 
 MOST_USERS = 3000  # whose lists choose the settings
+FEWEST_HELD = 500  # events, below which the choice would be noise
 SWEEPS = 2
 HALF_LIVES = tuple(3.0**-power for power in range(1, 8))  # as shares of the log's span
 _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
@@ -49,11 +50,13 @@ def suited(counts: Counts, lists: Lists) -> dict[str, tuple[Baseline, Grid]]:
 class Rehearsal:
     """The training events, split as the log was. `split` is "time", "last" or anything else for a random one."""
 
-    def __init__(self, counts: Counts, lists: Lists, split: str, k: int, seed: int) -> None:
+    def __init__(self, counts: Counts, lists: Lists, split: str, n_held: int, k: int, seed: int) -> None:
         events, self._k = counts.events, k
         self._lists = None
         if split == "time" and events.times is not None:
-            training = splits.earlier(events.times)
+            # Lists for two days want a shorter half-life than lists for two months.
+            share = 1 - max(n_held, FEWEST_HELD) / len(events.times)
+            training = splits.earlier(events.times, max(share, splits.TRAINING_SHARE))
         elif split == "last":
             training = splits.before_last(events.users, splits.number_steps(events.users, events.keys), events.counts)
         else:
@@ -101,8 +104,9 @@ def describe(settings: Settings, grid: Grid, in_seconds: bool) -> str:
         "scaling": "count powers {} and {}".format(*SCALINGS[settings.scaling]),
     }
     chosen = settings._asdict()
-    return ", ".join(
+    said = ", ".join(
         words.get(name, f"{name.replace('_', ' ')} {chosen[name]:g}")
         for name in grid
         if name == "scaling" or chosen[name] != Settings._field_defaults[name]
     )
+    return said or "plain counts"

@@ -96,8 +96,10 @@ def test_no_test_event_reaches_a_fit(options, monkeypatch):
         assert set(contexts.column("number").to_pylist()) == set(after["number"])
     else:
         assert contexts.names == ["user", "time"][: 1 + (split == "last")]
-        assert len(counted) == (0 if split == "labels" else 2)
-        known = before["number"] if "by" in options else (before["time"] - pd.Timestamp(0)).dt.total_seconds()
+        assert len(counted) == (1 if split == "labels" else 2)
+        known = (
+            before["number"] if options.get("by") == "number" else (before["time"] - pd.Timestamp(0)).dt.total_seconds()
+        )
         assert all(np.isin(times, known).all() for times in counted)
     if split == "time":
         assert before["time"].max() < after["time"].min()

@@ -86,6 +86,16 @@ def test_last_holds_out_each_users_last_basket_and_asks_at_its_time():
     assert figures(evaluate(log[~late], test=log[late], mode="item")) == figures(report)
 
 
+def test_a_doubt_of_the_rankers_names_an_argument_of_evaluate():
+    log = TIMED.assign(sent=TIMED["time"].to_numpy()[::-1])
+    with pytest.raises(ValueError, match=r"model=CMFRanker\(time='sent'\)"):
+        evaluate(log, mode="item")
+    for options in ({"by": "sent"}, {"model": CMFRanker(time="sent")}):
+        report = evaluate(log, mode="item", **options)
+        late = log["sent"] >= report["cut"][0]
+        assert figures(report) == by_hand(CMFRanker(time="sent"), log[~late], log[late])
+
+
 def test_a_goal_decides_which_events_count():
     log = shop().assign(action=np.where(np.arange(4000) % 3, "view", "buy"))
     ranker = CMFRanker(goal={"action": "buy"})
@@ -161,7 +171,8 @@ def test_held_out_items_are_ranked_by_their_attributes(side):
     items = DISTINCT[["item", "genre"]].drop_duplicates() if side else None
     log = DISTINCT.drop(columns=["genre"] * side)
     report = evaluate(log, mode="item", split="labels", by="item", items=items, roles={"genre": "label"})
-    assert report["ndcg"][0] > 2 * report["ndcg"][1] > 0
+    assert report["model"].tolist() == ["CMFRanker", "popularity", "attribute match"]
+    assert report["ndcg"][[0, 2]].min() > 2 * report["ndcg"][1] > 0
 
 
 def test_a_cell_of_several_items_is_a_basket():

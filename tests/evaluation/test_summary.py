@@ -24,6 +24,7 @@ def test_the_verdict_goes_by_the_paired_interval_of_the_best_baseline():
     )
     assert "cannot be told apart from the best baseline, second" in verdict(table("auroc", -0.01, 0.05))
     assert "is worse than the best baseline, first" in verdict(table("rmse", -0.3, -0.1))
+    assert "interval +0.0004 to" in verdict(table("ndcg", 0.0004, 0.2))
     with pytest.raises(ValueError, match="a table that evaluate gave"):
         verdict({"model": ["ours", "theirs"], "ndcg": [0.2, 0.1]})
 
