@@ -1,9 +1,10 @@
-# What a history says of some candidates, through each kind of table: neighbours, terms, embeddings and cues.
+# What a history says of some candidates, through each kind of table: neighbours, peers, terms, embeddings and cues.
 from libc.stdint cimport int16_t, int32_t, int64_t, uint16_t
 from libc.string cimport memset
 
 from approximate cimport add_quartet, even_halves, from_four_halves, from_half, odd_halves, signed_log2, sum_lanes
 from history cimport History, Views
+from selection cimport keep_largest
 from simd cimport ZERO_FLOATS, floats, lanes, prefetch
 from sparse cimport Sparse, find_column
 
@@ -16,7 +17,7 @@ cdef extern from *:
     const float FAINT "0.004f"  # a share of a decaying view, below which an item is not worth reading
 
 cdef enum Kind:
-    NEIGHBOURS, TERMS, EMBEDDING, CUES
+    NEIGHBOURS, PEERS, TERMS, EMBEDDING, CUES
 
 
 cdef struct Source:
@@ -30,7 +31,9 @@ cdef struct Source:
     const float* by_item  # for cues: the items' counts
     const uint16_t* left
     const uint16_t* right
-    Sparse leading  # for cues: the items to retrieve
+    Sparse leading  # for cues: the items to retrieve; for peers: those who had each item
+    const int32_t* peers  # which user each row is
+    Py_ssize_t n_peers  # the most that are read
     Py_ssize_t column  # for cues: which context gives them, or -1 for the user's attributes
     Py_ssize_t state_at  # where a request's state for it begins, in floats
 
@@ -89,6 +92,40 @@ cdef inline void mix_views(
         for v in range(SLOTS):
             mix.weights[h][v] *= totals[v]
     mix.size = size
+
+
+cdef inline void find_peers(Mix* mix, const Source* source, int32_t user, float* memory) noexcept nogil:
+    """Replace a history's items by the other users who share most with it, weighed by rising powers of that."""
+    cdef Py_ssize_t h, v, n = 0
+    cdef int64_t entry
+    cdef int32_t peer
+    cdef float before
+    cdef float totals[SLOTS]
+    cdef float* keys = memory + source.n_rows + 1
+    cdef int32_t* touched = <int32_t*>(keys + source.n_rows + 1)
+    cdef Sparse postings = source.leading
+    for h in range(mix.size):
+        if h + 2 < mix.size:
+            prefetch_bytes(postings.columns + postings.starts[mix.items[h + 2]], 128)
+            prefetch_bytes(<const float*>postings.values + postings.starts[mix.items[h + 2]], 128)
+        for entry in range(postings.starts[mix.items[h]], postings.starts[mix.items[h] + 1]):
+            touched[n] = peer = postings.columns[entry]
+            before = memory[peer]
+            memory[peer] = before + max(mix.weights[h][0] * (<const float*>postings.values)[entry], <float>1e-20)
+            n += before == 0
+    for h in range(n):
+        keys[h], memory[touched[h]] = memory[touched[h]] * (source.peers[touched[h]] != user), 0
+    mix.size = keep_largest(keys, touched, n, source.n_peers)
+    memset(totals, 0, sizeof(totals))
+    for h in range(mix.size):
+        mix.items[h], mix.weights[h][0] = touched[h], keys[h]
+        prefetch(source.table.starts + touched[h])
+        mix.weights[h][1], mix.weights[h][3] = keys[h] * keys[h], keys[h]
+        mix.weights[h][2] = mix.weights[h][1] * mix.weights[h][1]
+        add_quartet(totals, mix.weights[h], 1)
+    for h in range(mix.size):
+        for v in range(SLOTS - 1):  # the last keeps its size, which says how alike the peers are
+            mix.weights[h][v] /= totals[v] + <float>1e-30
 
 
 cdef inline void prefetch_bytes(const void* start, Py_ssize_t n) noexcept nogil:

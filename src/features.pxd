@@ -6,8 +6,8 @@ from libc.string cimport memset
 from approximate cimport signed_log2
 from counters cimport COUNTER_WIDTH, read_counters, visible
 from evidence cimport (
-    CUES, EMBEDDING, NEIGHBOURS, SLOTS, TERMS, Cues, Source, add_peaks, embed_history, gather_neighbours, match_cues,
-    match_terms, match_vectors, mix_views, spread_terms, terms_of,
+    CUES, EMBEDDING, NEIGHBOURS, PEERS, SLOTS, TERMS, Cues, Source, add_peaks, embed_history, find_peers,
+    gather_neighbours, match_cues, match_terms, match_vectors, mix_views, spread_terms, terms_of,
 )
 from history cimport VIEWS, History, sort_latest_first, visit, visit_merged
 from perceptron cimport add_scores
@@ -91,8 +91,10 @@ cdef inline void begin_request(
             asked[BY_SOURCE + s * SLOTS * SLOTS] = work.cues[s].size > 0
             work.has_context |= source.column >= 0 and work.cues[s].size > 0
             continue
-        mix_views(work.mixes + s, source, source.n_rows + requests.extras[s].n_rows, history, &model.views)
-        if source.kind == NEIGHBOURS:
+        mix_views(work.mixes + s, source, model.n_items + requests.extras[s].n_rows, history, &model.views)
+        if source.kind == PEERS:
+            find_peers(work.mixes + s, source, requests.users[row], work.states + source.state_at)
+        if source.kind in (NEIGHBOURS, PEERS):
             add_peaks(source, work.mixes + s, asked + BY_SOURCE + s * SLOTS * SLOTS)
         elif source.kind == TERMS:
             spread_terms(source, requests.extras + s, work.mixes + s, work.states + source.state_at, False)
@@ -156,7 +158,7 @@ cdef inline void gather_inputs(
                 match_cues(source, work.cues[s], items[i], rows + i * stride)
         elif work.mixes[s].size == 0 or source.at < 0:
             continue
-        elif source.kind == NEIGHBOURS:
+        elif source.kind in (NEIGHBOURS, PEERS):
             gather_neighbours(source, work.mixes + s, work.places, rows, stride)
         elif source.kind == EMBEDDING:
             match_vectors(source, requests.extras + s, work.states + source.state_at, items, n, rows, stride)

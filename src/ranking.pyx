@@ -5,7 +5,7 @@ from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t
 from libc.string cimport memchr, memcpy
 
 from address cimport address
-from evidence cimport CUES, EMBEDDING, NEIGHBOURS, SLOTS, TERMS, Cues, Extra, Mix, Source
+from evidence cimport CUES, EMBEDDING, NEIGHBOURS, PEERS, SLOTS, TERMS, Cues, Extra, Mix, Source
 from features cimport begin_request, end_request, gather_inputs, score_inputs
 from heap cimport replace_worst, worse
 from history cimport Views, VIEWS, borrow_events
@@ -15,7 +15,7 @@ from retrieval cimport mark_banned, retrieve
 from scratch cimport Scratch, reserve, share
 from sparse cimport Sparse
 
-KINDS = {"neighbours": NEIGHBOURS, "terms": TERMS, "embedding": EMBEDDING, "cues": CUES}
+KINDS = {"neighbours": NEIGHBOURS, "peers": PEERS, "terms": TERMS, "embedding": EMBEDDING, "cues": CUES}
 
 
 cdef struct Job:
@@ -48,7 +48,8 @@ cdef void borrow_source(Source* out, source) except *:
     out.kind, out.n_rows, out.width, out.reach = KINDS[source.kind], source.n_rows, source.width, source.reach
     out.views, out.n_views, out.column = <int32_t*>address(source.views, 4), len(source.views), source.column
     out.retrieval = <float*>address(source.retrieval, 4)
-    out.table, out.leading = borrow_table(source.table, 2 if out.kind == NEIGHBOURS else 4), borrow_table(source.leading, 4)
+    out.table = borrow_table(source.table, 2 if out.kind in (NEIGHBOURS, PEERS) else 4)
+    out.leading, out.peers, out.n_peers = borrow_table(source.leading, 4), <int32_t*>address(source.peers, 4), source.n_peers
     out.by_row, out.by_item = <float*>address(source.by_row, 4), <float*>address(source.by_item, 4)
     out.left, out.right = <uint16_t*>address(source.left, 2), <uint16_t*>address(source.right, 2)
 
@@ -203,6 +204,7 @@ cdef class Scorer:
             borrow_source(source, own)
             source.at, source.state_at = at, self.n_states
             self.n_states += SLOTS * source.width if source.kind in (TERMS, EMBEDDING) else 0
+            self.n_states += 3 * (source.n_rows + 1) if source.kind == PEERS else 0
             self.n_states = (self.n_states + 15) & ~15
             source += 1
         model.stride, model.counts_at, model.values_at = layout.stride, layout.counts_at, layout.values_at

@@ -2,7 +2,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
-from evidence cimport CUES, NEIGHBOURS, retrieve_cues, retrieve_neighbours
+from evidence cimport CUES, NEIGHBOURS, PEERS, retrieve_cues, retrieve_neighbours
 from history cimport VIEWS
 from request cimport BANNED, Learned, Recent, Requests, Workspace
 from selection cimport keep_largest, threshold
@@ -80,7 +80,7 @@ cdef inline Py_ssize_t retrieve(
     cdef int32_t item
     cdef float key
     for s in range(model.n_sources):
-        if model.sources[s].kind == NEIGHBOURS:
+        if model.sources[s].kind in (NEIGHBOURS, PEERS):
             retrieve_neighbours(model.sources + s, work.mixes + s, work.sums)
         elif model.sources[s].kind == CUES:
             retrieve_cues(model.sources + s, work.cues[s], work.sums)

@@ -91,6 +91,10 @@ def by_entry(matrix: SparseArray, by_row: Array) -> Array:
     return np.repeat(by_row, np.diff(matrix.indptr))
 
 
+def scaled(matrix: SparseArray, by_row: Array, by_column: Array) -> SparseArray:
+    return with_values(matrix, matrix.data * by_entry(matrix, by_row) * by_column.take(matrix.indices))
+
+
 def take_rows(table: Array, codes: Array) -> Array:
     """Rows of a dense table; zeros where a code is negative."""
     rows = table.take(codes, axis=0)

@@ -76,6 +76,14 @@ def top_product(
     return _fill(kernel, work, row_scales, column_scales, k, skip_diagonal, n_threads)
 
 
+def top_entries(
+    matrix: SparseArray, row_scales: Array, column_scales: Array, k: int, n_threads: int | None
+) -> Neighbours:
+    """Each row's k largest entries, after scaling."""
+    identity = Sparse.picking(np.arange(matrix.shape[0], dtype=np.int32))
+    return top_product(identity, matrix, row_scales, column_scales, k, n_threads, skip_diagonal=False)
+
+
 def top_lagged(
     log: Histories,
     weights: Array,
@@ -113,7 +121,9 @@ def _fill(
     """`work` is cumulative by row."""
     n_rows, k = len(row_scales), max(min(k, len(column_scales)), 1)
     by_row, by_column = (
-        contiguous(np.broadcast_to(scales.reshape(len(scales), -1), (len(scales), CHANNELS)), np.float32)
+        contiguous(
+            np.broadcast_to(scales if scales.ndim == 2 else scales[:, None], (len(scales), CHANNELS)), np.float32
+        )
         for scales in (row_scales, column_scales)
     )
     rows = _Rows(

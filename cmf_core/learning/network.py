@@ -11,11 +11,10 @@ from cmf_core._types import Array
 WIDTH = 32
 MEMBERS = 2  # networks that are fitted apart and averaged, which steadies the result and shares out the work
 BATCH = 32
-EPOCHS = 6
-LEAST_STEPS = 300
+STEPS, EPOCHS = 4000, (3, 16)  # the steps that are aimed at, within these passes over the lists
 RATE = 0.01
-DECAY = 1e-3
-PRIOR_LISTS = 3  # what the starting weights are worth
+# Weight decay. The hidden units' grows quickly as lists get fewer, so that a small log gets a linear blend.
+DECAY, MOST_DECAY, PRIOR_LISTS, LINEAR_LISTS = 1e-4, 0.1, 250, 5
 ROUND_STEPS = 500  # between looks at Ctrl-C
 LINEAR = -1e30  # the floor of a unit that has none
 
@@ -64,7 +63,7 @@ class _Descent(NamedTuple):
     moments: Array
 
 
-def fit_network(lists: Lists, prior: Array, seed: int, n_threads: int | None) -> Network:
+def fit_network(lists: Lists, prior: Array, seed: int, n_threads: int | None, effort: float = 1) -> Network:
     """A network on the first inputs, which starts from the linear score `prior` and stays near it where lists are few.
 
     The inputs are standardised in place.
@@ -77,7 +76,7 @@ def fit_network(lists: Lists, prior: Array, seed: int, n_threads: int | None) ->
     np.multiply(lists.inputs, 1 / spread, out=lists.inputs)
     mean, spread = mean[:n_inputs], spread[:n_inputs]
     members = map_in_threads(
-        lambda member: _descend(lists, prior * spread, np.random.default_rng([seed, member])),
+        lambda member: _descend(lists, prior * spread, effort, np.random.default_rng([seed, member])),
         range(MEMBERS),
         thread_count(n_threads, 8 * lists.inputs.size),
     )
@@ -88,15 +87,16 @@ def fit_network(lists: Lists, prior: Array, seed: int, n_threads: int | None) ->
     return Network(weights, np.concatenate([member.floors for member in members]))
 
 
-def _descend(lists: Lists, prior: Array, rng: np.random.Generator) -> _Descent:
+def _descend(lists: Lists, prior: Array, effort: float, rng: np.random.Generator) -> _Descent:
     n_inputs, n_lists = len(prior), len(lists.starts) - 1
     anchor, floors = np.zeros((n_inputs + 2, WIDTH), np.float32), np.zeros(WIDTH, np.float32)
     anchor[:-2, 0], anchor[-1, 0], floors[0] = prior, 1, LINEAR
     weights = anchor.copy()
     weights[:-2, 1:] = rng.standard_normal((n_inputs, WIDTH - 1)) / n_inputs**0.5
-    decay = np.full_like(anchor, DECAY + PRIOR_LISTS / max(n_lists, 1))
+    decay = np.full_like(anchor, DECAY + min((PRIOR_LISTS / max(n_lists, 1)) ** 2, MOST_DECAY))
+    decay[:-2, 0] = DECAY + LINEAR_LISTS / max(n_lists, 1)
     state = _Descent(weights, floors, anchor, decay, np.zeros((2, *anchor.shape), np.float32))
-    n_epochs = max(EPOCHS, min(LEAST_STEPS * BATCH // max(n_lists, 1), 4 * EPOCHS))
+    n_epochs = int(np.clip(effort * STEPS * BATCH // max(n_lists, 1), *EPOCHS))
     order = np.concatenate([rng.permutation(n_lists) for _ in range(n_epochs)], dtype=np.int32)
     batches = order[: len(order) // BATCH * BATCH].reshape(-1, BATCH)
     rates = np.linspace(RATE, 0, len(batches), endpoint=False, dtype=np.float32)

@@ -34,6 +34,10 @@ ALL, LAST, PREVIOUS = View(cap=1), View(steps=0.01), View(steps=0.01, offset=1)
 RECENT, LATELY = View(steps=2), View(steps=8)
 
 
+def main_views(corpus: Corpus) -> dict[str, View]:
+    return {"all": ALL, "recent": RECENT, "last": LAST} if corpus.traits.ordered else {"all": ALL}
+
+
 class Feature(NamedTuple):
     """A number for each candidate: of the history, of its counts, of its values, of a source, or just one."""
 
@@ -92,11 +96,15 @@ class Builder:
         source = Source("neighbours", n_items, n_items, retrieval=weights, reach=reach, table=found.table)
         return self.source(source._replace(by_row=found.peaks), list(retrieval))
 
-    def vectors(self, left: Array, right: Array, views: Sequence[View], cold_start: Array | None = None) -> int:
+    def vectors(
+        self, left: Array, right: Array, views: Sequence[View], reach: int, cold_start: Array | None = None
+    ) -> int:
         """A source whose feature v is the inner product of the history's mean in view v with the candidate."""
-        halves = to_halves(left)
-        sides = {"left": halves, "right": halves if right is left else to_halves(right)}
-        return self.source(Source("embedding", *left.shape, **sides, cold_start=cold_start), views)  # type: ignore[arg-type]
+        padding = (0, 0), (0, -left.shape[1] % 32)
+        ours = np.pad(to_halves(left), padding)
+        theirs = ours if right is left else np.pad(to_halves(right), padding)
+        source = Source("embedding", len(ours), ours.shape[1], reach=reach, left=ours, right=theirs)
+        return self.source(source._replace(cold_start=cold_start), views)
 
     def of_source(self, source: int, index: int = 0) -> int:
         """A request's feature: the most that a source of neighbours could give, or whether it has cues."""

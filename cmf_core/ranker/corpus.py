@@ -35,6 +35,11 @@ class Traits(NamedTuple):
     may_repeat: bool | None = None  # as the user has said
 
     @property
+    def sequential(self) -> bool:
+        """Whether a history's latest few items say most, as they do not among a shop's large baskets."""
+        return self.ordered and not self.baskets
+
+    @property
     def repeats(self) -> bool:
         """Whether there are enough to learn their rhythm from."""
         return self.repeat_share > 0.002
@@ -88,6 +93,10 @@ class Corpus:
         return sp.csr_array(
             (np.minimum(self.counts.data, 1), self.counts.indices, self.counts.indptr), self.counts.shape
         )
+
+    @cached_property
+    def had_by_item(self) -> SparseArray:
+        return self.had.T.tocsr()
 
     @cached_property
     def audiences(self) -> Array:

@@ -11,10 +11,13 @@ from cmf_core.ranker.corpus import Traits
 from cmf_core.ranker.requests import Requests
 
 REQUESTS = 24_000  # that are enough for the network
-MOST_FOLDS = 5
+STEP_REQUESTS = 6000
+MOST_FOLDS = 10
+MOST_HELD = 0.5
 FOLD_EVENTS = 2_000_000  # in all the folds together: each one counts the log again
 HELD_SHARE = 0.1  # of a user's events
-PERIOD_SHARE = 0.05  # of a timed log's events
+PERIOD_SHARES = 0.1, 0.05, 0.025  # of a timed log's events
+MOST_TURNOVER = 0.25  # the share of a period's events whose items are new
 MOST_STEPS = 8  # that are held out of one history
 MOST_GIVEN = 200
 STRANGERS = 0.15
@@ -36,17 +39,25 @@ class Fold(NamedTuple):
 
 
 def folds(log: Histories, guest: int, traits: Traits, counted: bool, rng: np.random.Generator) -> Iterator[Fold]:
-    n_requests = 0
-    for number in range(int(np.clip(FOLD_EVENTS // log.events.size, 1, MOST_FOLDS))):
+    n_requests, share = 0, _period_share(log) if traits.span else HELD_SHARE
+    for number in range(
+        int(
+            np.clip(
+                FOLD_EVENTS // log.events.size,
+                1,
+                min(round(MOST_HELD / share), MOST_FOLDS) if traits.ordered or traits.span else MOST_FOLDS,
+            )
+        )
+    ):
         if traits.span:
-            fold = _next_period(log, guest, traits, number, rng)
+            fold = _next_period(log, guest, traits, number, share, rng)
         elif traits.ordered:
             fold = _last_steps(log, guest, traits, number, rng)
         else:
             fold = _random_events(log, guest, traits, counted, rng)
         yield fold
-        n_requests += sum(len(replay.askers) for replay in fold.plain)
-        if n_requests > REQUESTS * 0.6:
+        n_requests += len(fold.plain[0].askers)
+        if n_requests > REQUESTS / 2:
             break
     if traits.item_attributes:
         yield _new_items(log, guest, traits, rng)
@@ -123,14 +134,28 @@ def _in_context(requests: Requests, asked: Events, rng: np.random.Generator) -> 
     return requests._replace(times=times, contexts=np.where(hidden, np.int32(-1), asked.contexts))
 
 
-def _next_period(log: Histories, guest: int, traits: Traits, number: int, rng: np.random.Generator) -> Fold:
+def _period_share(log: Histories) -> float:
+    """A long period gives more to learn from, but "next" must mean sooner where items come and go, as news does."""
+    times, items = log.events.times, log.events.items
+    assert times is not None
+    for share in PERIOD_SHARES:
+        late = times > np.quantile(times, 1 - share)
+        if np.count_nonzero(np.bincount(items, ~late)[items[late]] == 0) <= MOST_TURNOVER * np.count_nonzero(late):
+            break
+    return share
+
+
+def _next_period(
+    log: Histories, guest: int, traits: Traits, number: int, share: float, rng: np.random.Generator
+) -> Fold:
     times = log.events.times
     assert times is not None
-    cut, stop = np.quantile(times, 1 - PERIOD_SHARE * np.array([number + 1, number]), method="lower")
+    cut, stop = np.quantile(times, 1 - share * np.array([number + 1, number]), method="lower")
     cut = cut if cut < stop else times[times < stop].max(initial=-np.inf)
     held, most = (times > cut) & (times <= stop), REQUESTS // 2
-    plain = [_by_user(log, guest, held, most, rng), _steps(log, guest, traits, held, most // 3, False, rng)]
-    return Fold(log.where(times <= cut), plain, [_steps(log, guest, traits, held, most // 3, True, rng)])
+    n_steps = STEP_REQUESTS if traits.sequential else STEP_REQUESTS // 2
+    plain = [_by_user(log, guest, held, most, rng), _steps(log, guest, traits, held, n_steps, False, rng)]
+    return Fold(log.where(times <= cut), plain, [_steps(log, guest, traits, held, STEP_REQUESTS // 3, True, rng)])
 
 
 def _last_steps(log: Histories, guest: int, traits: Traits, number: int, rng: np.random.Generator) -> Fold:

@@ -200,8 +200,14 @@ def _read_source(document: Document, sizes: _Sizes) -> t.Source:
         read_array(document, "retrieval", F4, [t.SLOTS], POSITIVE),
         check_integer(document["reach"], "reach", 1, t.MOST_REACH),
     )
-    fits = 1 <= len(source.views) <= t.SLOTS and (kind == "cues" or n_rows == sizes.n_items)
-    if fits and kind == "neighbours":
+    fits = 1 <= len(source.views) <= t.SLOTS and (kind in ("cues", "peers") or n_rows == sizes.n_items)
+    if fits and kind == "peers":
+        source = source._replace(
+            leading=Sparse.from_document(document["leading"], sizes.n_items, n_rows),
+            peers=read_array(document, "peers", I4, [n_rows]),
+            n_peers=check_integer(document["n_peers"], "n_peers", 1, t.MOST_REACH),
+        )
+    if fits and kind in ("neighbours", "peers"):
         values = _read_halves(document["table"], "values", [None, CHANNELS])
         table = Sparse.from_document(document["table"], n_rows, sizes.n_items, values)
         return source._replace(table=table, by_row=read_array(document, "by_row", F4, [n_rows, CHANNELS], POSITIVE))

@@ -15,12 +15,15 @@ from cmf_core.ranker.replay import Fold, Replay, folds
 from cmf_core.ranker.requests import Bans, Engine
 from cmf_core.ranker.tables import RankerWeights
 
-DEPTH = 128  # of a shortlist
-RIVALS = 24  # drawn from it for a training list
-WIDE_SHARE = 0.1  # of lists that set what was wanted against items from the whole catalogue, as given candidates may be
-WIDE_RIVALS = 32
+DEPTH = 128  # of a shortlist; three times as many gained under 1%
+# A training list draws its rivals from the shortlist. Fewer cost less and lose nothing, until lists are scarce.
+LEAST_RIVALS, CANDIDATES = 24, 60_000
+# Some lists set what was wanted against items from the whole catalogue, as given candidates may be.
+WIDE_SHARE, WIDE_WEIGHT, WIDE_RIVALS = 0.1, 0.2, 32
 COLD_RIVALS = 96
-MOST_WANTED = 32
+# A list with n wanted items weighs n ** (1 - this): between each list counting alike, as in the metrics, and each item.
+LIST_POWER = 0.35
+CONTEXT_EFFORT = 3  # each of the second network's lists has one wanted item, and so teaches less
 
 
 def build_engine(corpus: Corpus, weights: RankerWeights | None = None) -> tuple[Engine, list[Input]]:
@@ -65,13 +68,13 @@ def training_lists(corpus: Corpus, engine: Engine, fold: Fold, replay: Replay, r
     rivals = np.full((n_requests, max(DEPTH, COLD_RIVALS)), -1, np.int32)
     n_drawn = min(WIDE_RIVALS if fold.new_items is None else COLD_RIVALS, len(pool))
     rivals[wide, :n_drawn] = rng.choice(pool, (wide.sum(), n_drawn))
-    narrow = np.flatnonzero(~wide)
-    rivals[narrow, :DEPTH] = engine.shortlists(
-        requests.take(narrow),
-        Bans(seen, own=bool(corpus.traits.may_repeat and not corpus.traits.repeats)),
-        DEPTH,
-        corpus.n_threads,
-    )
+    narrow, bans = np.flatnonzero(~wide), Bans(seen, own=bool(corpus.traits.may_repeat and not corpus.traits.repeats))
+    if not corpus.traits.repeats:
+        # What the user behind a stranger had before is no rival: it could not have been wanted, however well it fits.
+        had, askers = engine.tables.log, np.where(requests.users < 0, replay.askers, np.int32(-1))[narrow]
+        askers[askers == corpus.guest] = -1
+        bans = bans._replace(groups=askers, items=Sparse(had.starts, had.events.items, had.events.items))
+    rivals[narrow, :DEPTH] = engine.shortlists(requests.take(narrow), bans, DEPTH, corpus.n_threads)
 
     owners, items = np.divmod(keys, n_items)
     among = rivals[owners] == items[:, None]
@@ -82,14 +85,16 @@ def training_lists(corpus: Corpus, engine: Engine, fold: Fold, replay: Replay, r
     n_found = np.bincount(owners, minlength=n_requests)
     kept = np.flatnonzero(n_found)
     rivals, n_found = rivals[kept], n_found[kept]
-    drawn = (rivals >= 0) & ((rng.random(rivals.shape, np.float32) * DEPTH < RIVALS) | wide[kept, None])
+    n_rivals = int(np.clip(CANDIDATES / (len(kept) + 1), LEAST_RIVALS, DEPTH))
+    drawn = (rivals >= 0) & ((rng.random(rivals.shape, np.float32) * DEPTH < n_rivals) | wide[kept, None])
     starts = starts_of(n_found + drawn.sum(axis=1))
     is_wanted = np.arange(starts[-1]) < (starts[:-1] + n_found).repeat(np.diff(starts))
     candidates, targets = np.empty(starts[-1], np.int32), np.zeros(starts[-1], np.float32)
     candidates[is_wanted], candidates[~is_wanted] = items, rivals[drawn]
-    # Between counting each list alike, as the metrics do, and counting each wanted item alike.
-    targets[is_wanted] = gains / np.sqrt(n_found).repeat(n_found)
-    offsets = np.where(is_wanted, 0, np.log(DEPTH / RIVALS)).astype(np.float32)
+    targets[is_wanted] = gains * (
+        np.where(wide[kept] & (fold.new_items is None), WIDE_WEIGHT, 1) / n_found**LIST_POWER
+    ).repeat(n_found)
+    offsets = np.where(is_wanted, 0, np.log(DEPTH / n_rivals)).astype(np.float32)
     return Lists(engine.raw_inputs(requests.take(kept), starts, candidates, corpus.n_threads), starts, targets, offsets)
 
 
@@ -124,5 +129,5 @@ def _fit_weights(
     if n_plain < len(inputs):
         in_context.offsets[:] += network.scores(in_context.inputs)
         priors[:n_plain] = 0
-        context_network = fit_network(in_context, priors, corpus.seed, corpus.n_threads)
+        context_network = fit_network(in_context, priors, corpus.seed, corpus.n_threads, CONTEXT_EFFORT)
     return RankerWeights(scales, reference, network, context_network)

@@ -127,7 +127,7 @@ def _rivals(crowds: list[Candidate]) -> list[Candidate]:
                 continue  # the same people by another name
             # Only a clock tells orders within customers from customers within towns.
             timed = best._instants is not None and not best.passes
-            doubtful = not timed and (other.size >= LARGE_CROWD or 2 * other.taste >= best.taste)
+            doubtful = not timed and (other.size >= LARGE_CROWD or other.taste >= 0.9 * best.taste)
         else:
             doubtful = other.taste > 2 * best.taste or (1.5 * other.size > best.size and 2 * other.taste >= best.taste)
         rivals += [other] * doubtful

@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from cmf_core.base.sparse import Sparse
-from cmf_core.flattenings.neighbours import top_product
-from cmf_core.ranker.builder import ALL, LAST, RECENT, Builder, Feature
+from cmf_core.flattenings.neighbours import top_entries, top_product
+from cmf_core.ranker.builder import Builder, Feature, main_views
 from cmf_core.ranker.corpus import Corpus, sparse_terms
 from cmf_core.ranker.tables import Source
 
@@ -17,7 +17,7 @@ REACH = 64
 def fit(corpus: Corpus, add: Builder) -> None:
     if not corpus.item_terms:
         return
-    views = {"all": ALL, "recent": RECENT, "last": LAST} if corpus.traits.ordered else {"all": ALL}
+    views = main_views(corpus)
     for name, terms in corpus.item_terms.items():
         source = Source("terms", *terms.shape, reach=4 * REACH, table=Sparse.of(terms), attribute=name)
         number = add.source(source, list(views.values()))
@@ -26,8 +26,7 @@ def fit(corpus: Corpus, add: Builder) -> None:
     descriptions, n_threads = corpus.item_descriptions, corpus.n_threads
     terms = sp.hstack([sparse_terms(own, descriptions[name]) for name, own in corpus.item_terms.items()], format="csr")
     favoured, n_terms = corpus.audiences**0.2, terms.shape[1]
-    identity = Sparse.picking(np.arange(n_terms, dtype=np.int32))
-    postings = top_product(identity, terms.T.tocsr(), np.ones(n_terms), favoured, POSTINGS, n_threads, False)
+    postings = top_entries(terms.T.tocsr(), np.ones(n_terms), favoured, POSTINGS, n_threads)
     ones = np.ones(corpus.n_items)
     found = top_product(terms, postings.channel(0), ones, ones, NEIGHBOURS, n_threads)
     source = add.neighbours(found, dict.fromkeys(views.values(), 0.3), REACH)

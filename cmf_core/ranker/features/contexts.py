@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 from cmf_core._types import SparseArray
 from cmf_core.base.sparse import Sparse
-from cmf_core.flattenings.neighbours import top_product
+from cmf_core.flattenings.neighbours import top_entries
 from cmf_core.ranker import tables
 from cmf_core.ranker.builder import Builder, Feature
 from cmf_core.ranker.corpus import Corpus
@@ -18,8 +18,7 @@ def cues(counts: SparseArray, column: int, weight: float, n_threads: int | None)
     """From (cues, items) counts."""
     counts = counts.sorted_indices()
     by_row, by_item = counts.sum(axis=1), counts.sum(axis=0)
-    identity = Sparse.picking(np.arange(len(by_row), dtype=np.int32))
-    found = top_product(identity, counts, np.ones(len(by_row)), (by_item + 1) ** -0.5, LEADING, n_threads, False)
+    found = top_entries(counts, np.ones(len(by_row)), (by_item + 1) ** -0.5, LEADING, n_threads)
     leading = found.channel(0).scaled(1 / (found.peaks[:, 0] + np.float32(1e-20)))
     return Source(
         *("cues", *counts.shape),

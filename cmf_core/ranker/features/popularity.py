@@ -1,5 +1,7 @@
 """How often all users have had the candidate: ever, and of late."""
 
+import numpy as np
+
 from cmf_core.flattenings.recent import FIRST_SEEN, LAST_SEEN
 from cmf_core.ranker.builder import Builder, Feature, View
 from cmf_core.ranker.corpus import Corpus
@@ -13,7 +15,7 @@ def fit(corpus: Corpus, add: Builder) -> None:
     span = corpus.traits.span
     add.input("count", add.counter(View()), knee=-0.5, prior=0.2)
     add.input("audience", Feature("values"), knee=30)
-    add.popular_share = 0.04
+    add.popular_share = float(np.clip(2 * np.sort(corpus.audiences)[-32:].sum() / corpus.audiences.sum(), 0.04, 0.4))
     if corpus.traits.n_kinds > 1:
         add.input("goal count", add.counter(View(kind=0)), knee=-0.3, prior=0.1)
     if not span:
@@ -29,5 +31,5 @@ def fit(corpus: Corpus, add: Builder) -> None:
     add.trend, add.boost, add.popular_share = (
         View(seconds=HALF_LIVES[2] * span),
         (View(seconds=HALF_LIVES[1] * span), 0.7),
-        0.25,
+        max(add.popular_share, 0.25),
     )

@@ -7,6 +7,8 @@ from cmf_core.ranker.builder import LAST, LATELY, RECENT, Builder, Feature, View
 from cmf_core.ranker.corpus import Corpus
 from cmf_core.ranker.features.popularity import HALF_LIVES
 
+MOST_SHARE = 0.5  # of a shortlist that the user's own items may take
+
 
 def fit(corpus: Corpus, add: Builder) -> None:
     traits = corpus.traits
@@ -17,7 +19,7 @@ def fit(corpus: Corpus, add: Builder) -> None:
     add.input("own", Feature("own", tables.IS_OWN), knee=-1, prior=min(1.5 * np.log(10 * traits.repeat_share), 0))
     if not traits.repeats:
         return
-    add.own_share = min(0.1 + traits.repeat_share, 0.5)
+    add.own_share = min(0.1 + traits.repeat_share, MOST_SHARE)
     views = {"count": View()}
     if traits.ordered:
         views |= {"last": LAST, "recent": RECENT, "lately": LATELY}

@@ -1,4 +1,4 @@
-"""The same covariance in low rank, which also relates items that no user had together."""
+"""The covariance over users in low rank, which also relates items that no user had together."""
 
 from itertools import pairwise
 
@@ -6,33 +6,41 @@ import numpy as np
 import scipy.sparse as sp
 
 from cmf_core._types import Array
+from cmf_core.base.sparse import scaled
 from cmf_core.learning.cold_start import fit_cold_start
 from cmf_core.learning.spectrum import sparse_times_dense
 from cmf_core.learning.term_weights import unit_rows
-from cmf_core.ranker.builder import ALL, LAST, RECENT, Builder, Feature
+from cmf_core.ranker.builder import ALL, Builder, Feature, main_views
 from cmf_core.ranker.corpus import Corpus
-from cmf_core.ranker.features.cooccurrence import normalised
+from cmf_core.ranker.tables import MOST_REACH
 
-KNEE = 1
-RANK = 256
-BANDS = (0, 32, 96, 256)
+# Each band of eigenvectors is a low-pass graph filter (Shen et al., 2021), so the network learns the filter's shape.
+BANDS, SEQUENCE_BANDS = (0, 2, 8, 32, 96, 256), (0, 32, 128)
+SEQUENCE_REACH = 48
+# Mean degrees that are added to each (Qin and Rohe, 2013). With none, a sparse log's leading vectors are small cliques.
+PSEUDO_COUNT = 2
 
 
 def fit(corpus: Corpus, add: Builder) -> None:
-    vectors, values = corpus.embed("spectrum", *corpus.shared(normalised), RANK)
-    views = {"all": ALL, "recent": RECENT, "last": LAST} if corpus.traits.ordered else {"all": ALL}
-    unit, cold_start = with_cold_start(corpus, unit_rows(vectors * values**2))
-    add.embedding = source = add.vectors(unit, unit, list(views.values()), cold_start)
+    bands, reach = (SEQUENCE_BANDS, SEQUENCE_REACH) if corpus.traits.sequential else (BANDS, MOST_REACH)
+    lengths, audiences = np.diff(corpus.had.indptr).astype(np.float32), corpus.audiences
+    # Where the spectrum is all that there is to go by, active users are damped more.
+    by_user = (lengths + PSEUDO_COUNT * lengths.mean() + 1e-6) ** (-0.5 if corpus.traits.ordered else -0.75)
+    by_item = (audiences + PSEUDO_COUNT * audiences.mean()) ** -0.5
+    matrices = scaled(corpus.had, by_user, by_item), scaled(corpus.had_by_item, by_item, by_user)
+    vectors, values = corpus.embed("spectrum", *matrices, bands[-1])
+
+    views, (unit, cold_start) = main_views(corpus), _with_cold_start(corpus, unit_rows(vectors * values**2))
+    add.embedding = add.vectors(unit, unit, list(views.values()), reach, cold_start)
     for v, view in enumerate(views):
-        add.input(f"cosine, {view}", Feature(source, v), knee=3, prior=1.0 * (v == 0))
-    root = np.sqrt(corpus.audiences)[:, None]
-    for start, stop in pairwise(BANDS):
-        if start < vectors.shape[1]:
-            band = vectors[:, start:stop]
-            add.input(f"band from {start}", Feature(add.vectors(band / root, band * root, [ALL])), knee=KNEE)
+        add.input(f"cosine, {view}", Feature(add.embedding, v), knee=3, prior=1.0 * (v == 0))
+    for start, stop in pairwise(bands):
+        if (band := vectors[:, start:stop]).size:
+            source = add.vectors(band * by_item[:, None], band / by_item[:, None], [ALL], reach)
+            add.input(f"band from {start}", Feature(source), knee=1)
 
 
-def with_cold_start(corpus: Corpus, vectors: Array) -> tuple[Array, Array | None]:
+def _with_cold_start(corpus: Corpus, vectors: Array) -> tuple[Array, Array | None]:
     """With the vectors that their attributes predict for the items that have no events, and those coefficients."""
     if not corpus.item_terms:
         return vectors, None

@@ -7,12 +7,12 @@ from cmf_core.ranker.builder import LAST, RECENT, Builder, Feature
 from cmf_core.ranker.corpus import Corpus
 from cmf_core.ranker.features.transitions import lagged
 
-NEIGHBOURS = 200
+NEIGHBOURS = 150
 REACH = 16
 
 
 def fit(corpus: Corpus, add: Builder) -> None:
-    if not corpus.traits.ordered:
+    if not corpus.traits.sequential:
         return
     near, ones = corpus.shared(lagged).channel(0), np.ones(corpus.n_items)
     found = top_product(near, near, ones, ones, NEIGHBOURS, corpus.n_threads)
