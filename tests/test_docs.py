@@ -29,7 +29,8 @@ def own_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/streaming.md"])
 def test_examples_run(page):
-    assert (examples := program((ROOT / page).read_text(encoding="utf-8")))
+    examples = program((ROOT / page).read_text(encoding="utf-8"))
+    assert examples
     exec(examples, {})
 
 

@@ -9,14 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cmf_core._types import ArrowArray, Name
-from cmf_core.cli.columns import table_of
+from cmf_core.cli.columns import require_columns, table_of
+from cmf_core.cli.spelling import warn_of_respellings
 from cmf_core.files.errors import FileError
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Rows
 from cmf_core.files.source import read_whole
 from cmf_core.tables.arrays import combined
 from cmf_core.tables.cells import is_list
-from cmf_core.tables.descriptions import vector_width
+from cmf_core.tables.descriptions import is_free_text, vector_width
 from cmf_core.tables.numbering import is_text
 from cmf_core.tables.source import Column
 from cmf_core.tables.table import Table
@@ -43,7 +44,22 @@ def side_table(
     if not len(rows):
         raise FileError(f"{rows.file} has no rows: it describes nothing")
     table = table_of(rows, [name for name in rows.table.column_names if name not in left_out], options, separators)
-    return with_numbers(table, [name for name in table.names if name not in settled and _is_embedding(table, name)])
+    fresh = [name for name in table.names if name not in settled]
+    for column in map(table.sourced, fresh):
+        if not is_free_text(column):
+            warn_of_respellings(column, "labels", f"mend the file, or give --role {column.name}=label")
+    return with_numbers(table, [name for name in fresh if _is_embedding(table, name)])
+
+
+def check_key(rows: Rows, side: str, key: Name | None, options: ReadOptions) -> None:
+    """`key` is None for a user's column that is yet to be found."""
+    if key is None:
+        return
+    require_columns(rows, [str(key)], f"--{side} needs")
+    column = table_of(rows, [str(key)], options, {}).sourced(str(key))
+    if column.values.null_count:
+        row = pc.index(column.values.is_null(), True).as_py()
+        raise column.error(row, f"but is the key of --{side}; fill or delete the row")
 
 
 def with_numbers(table: Table, embeddings: Iterable[Name]) -> Table:

@@ -7,7 +7,7 @@ from cmf_core._types import Array
 from cmf_core.cli.columns import read_weights, require_columns, table_of
 from cmf_core.cli.messages import UsageError
 from cmf_core.cli.options import checked_roles, read_options
-from cmf_core.cli.sides import read_sides, side_table
+from cmf_core.cli.sides import check_key, read_sides, side_table
 from cmf_core.cli.spelling import warn_of_respellings
 from cmf_core.files.errors import FileError
 from cmf_core.files.rows import Rows
@@ -47,8 +47,7 @@ class Training:
         self._sides = read_sides(arguments, self.options, rows.table.column_names)
         events, sides = self.events(rows), {}
         for side, own in self._sides.items():
-            key = arguments.mode if side == "items" else arguments.user
-            require_columns(own, filter(None, [key]), f"--{side} needs")
+            check_key(own, side, arguments.mode if side == "items" else arguments.user, self.options)
             sides[side] = side_table(own, self.options, self._separators, self._ignored, self.roles)
         return events, read_weights(rows, arguments.weight, self.options), sides
 

@@ -11,7 +11,7 @@ from cmf_core.cli.columns import read_weights, require_columns
 from cmf_core.cli.messages import UsageError, note
 from cmf_core.cli.options import check_output, checked_roles, input_files
 from cmf_core.cli.saved import SavedModel, load_for
-from cmf_core.cli.sides import read_sides, side_table, with_numbers
+from cmf_core.cli.sides import check_key, read_sides, side_table, with_numbers
 from cmf_core.files.rows import Rows
 from cmf_core.tables.outcomes import read_outcome
 from cmf_core.tables.table import Table
@@ -80,8 +80,7 @@ def _side_tables(saved: SavedModel, arguments: argparse.Namespace) -> dict[str, 
         raise UsageError(f"--multi names {strange[0]!r}, which is neither in the model nor in a side table")
     tables = {}
     for side, rows in files.items():
-        key = model.mode_ if side == "items" else model.user_
-        require_columns(rows, [] if key is None else [str(key)], f"--{side} needs")
+        check_key(rows, side, model.mode_ if side == "items" else model.user_, saved.reading)
         if len(rows):
             left_out, settled = [*saved.unused, *saved.ignored], [*saved.readable, *roles]
             table = with_numbers(side_table(rows, saved.reading, saved.separators, left_out, settled), saved.embeddings)

@@ -123,6 +123,14 @@ def test_a_faulty_embedding_is_named_by_its_line(cli, shop):
         assert cause in error
 
 
+def test_slips_in_a_side_table_are_pointed_out(cli, shop):
+    Path("a.csv").write_text("item,kind\ni0,mug\ni1,Mug.\n")
+    assert "'mug' and 'Mug.', which are two labels" in cli("fit events.csv -o m --mode item --items a.csv").err
+    Path("a.csv").write_text("item,kind\ni0,mug\n,lamp\n")
+    for command in "fit events.csv -o m --mode item", "update m":
+        assert "a.csv, line 3: column 'item' is empty, but is the key" in cli(f"{command} --items a.csv").error
+
+
 def test_the_reading_of_a_side_table_is_remembered(cli, shop):
     items = shop.items[["item"]].assign(tags=[[f"a{n % 4}", f"b{n % 3}"] for n in range(60)], price=shop.items["price"])
     items.loc[[3, 58], "price"] = np.nan
