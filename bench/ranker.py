@@ -1,14 +1,15 @@
-"""CMFRanker beside popularity, ALS, EASE and LightFM.
+"""CMFRanker on thirteen public tasks, on three small ones beside tuned peers, and beside ALS for speed.
 
-python bench/ranker.py [accuracy] [speed] [large]
+python bench/ranker.py [public] [blocks] [agreement] [small] [speed] [large]
 
-The peers' settings are picked on the first seed's test events, which flatters them.
+On the small tasks, the peers' settings are picked on the first seed's test events, which flatters them.
 """
 
 import time
 import warnings
 from functools import partial
 from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -29,9 +30,28 @@ from _timing import (
 from threadpoolctl import threadpool_limits
 
 from cmf_core import CMFRanker, UnknownLabelsWarning
+from cmf_core.ranker import features, lists
+from cmf_core.ranker.builder import Builder
 
 SEEDS = (0, 1, 2)
-TARGETS = {"ml100k-topk-cold": 0.378, "ml100k-topk-warm": 0.320, "frappe-topk": 0.435}
+SMALL_TARGETS = {"ml100k-topk-cold": 0.398, "ml100k-topk-warm": 0.320, "frappe-topk": 0.454}
+TARGETS = {
+    "beauty": 0.066,
+    "toys": 0.0725,
+    "ml1m": 0.201,
+    "beauty-described": 0.077,
+    "beauty-new-items": 0.165,
+    "gowalla": 0.157,
+    "yelp2018": 0.0595,
+    "retail-month": 0.37,
+    "retail-new": 0.152,
+    "retail-cart": 0.30,
+    "deskdrop": 0.345,
+    "tmall-buys": 0.121,
+    "yoochoose": 0.45,
+}
+TIMED = "beauty", "ml1m", "gowalla", "yelp2018"
+ABLATED = "beauty-described", "ml1m", "gowalla", "retail-month", "tmall-buys", "yoochoose"
 
 
 class Task:
@@ -115,21 +135,82 @@ def ours(task):
     return CMFRanker().fit(task.train).recommend(task.contexts, exclude=None if task.repeats else task.train)
 
 
-def with_implicit(task):
+def with_implicit(task, k=10):
     """Default ALS, from the frame to the lists."""
     counts, labels, rows = task.matrix()
     with threadpool_limits(1, "blas"):
-        return as_lists(labels[fit_als(counts).recommend(rows, counts[rows], N=10)[0]])
+        return as_lists(labels[fit_als(counts).recommend(rows, counts[rows], N=k)[0]])
 
 
-def accuracy():
+def public():
+    tasks = shared_module("ranking_tasks")
+    print_header("task", "nDCG", "recall", "target", "")
+    for name, target in TARGETS.items():
+        recall, ndcg = tasks.score(tasks.TASKS[name](), tasks.ask_ranker)
+        print_row(name, f"{ndcg:.4f}", f"{recall:.4f}", target, verdict(ndcg >= target))
+
+
+def blocks():
+    """On each task's last design split. The last two columns are of logs with contexts and with users' attributes."""
+    tasks, small_tasks, every = shared_module("ranking_tasks"), shared_module("tasks"), features.BLOCKS
+    asks = {name: partial(tasks.score, tasks.TASKS[name](design=True)[-1:], tasks.ask_ranker) for name in ABLATED}
+    frappe = Task(*small_tasks.RANKING["frappe-topk"](seed=10), repeats=True)
+    asks["frappe"] = lambda: [small_tasks.ndcg_at_10(ours(frappe), frappe.relevant)]
+    asks["new users"] = partial(new_users, small_tasks)
+    used, finish = set(), Builder.finish
+
+    def noting(builder):
+        used.update(declared.name.partition(":")[0] for declared in builder.inputs)
+        return finish(builder)
+
+    print_header("nDCG lost without", "nDCG", *every)
+    for name, ask in asks.items():
+        used.clear()
+        with patch.object(Builder, "finish", noting):
+            whole, losses = ask()[-1], []
+        for block in every:
+            with patch.object(features, "BLOCKS", [own for own in every if own != block]):
+                losses.append(f"{1 - ask()[-1] / whole:+.1%}" if block in used else "")
+        print_row(name, f"{whole:.4f}", *losses)
+
+
+def new_users(tasks):
+    """MovieLens 100K's likes, for a fifth of its users from their age, gender and occupation alone."""
+    table, ratings = tasks.movielens(side_columns=True)
+    likes, new = table[ratings >= tasks.LIKE], table["user"] % 5 == 0
+    users = table[["user", "age", "gender", "occupation"]].drop_duplicates()
+    return [CMFRanker().fit(likes.loc[~new, ["user", "item"]], users=users).score(likes.loc[new, ["user", "item"]])]
+
+
+def agreement():
+    """For 500 lists of each task's first design split."""
+    tasks, fit = shared_module("ranking_tasks"), CMFRanker.fit
+    print_header("task", "places of the top 10 that scoring every item gives too", "target", "")
+    for name in TARGETS:
+        split, models = tasks.TASKS[name](design=True)[0], []
+        split = split._replace(users=split.users[:500], k=10)
+
+        def fit_once(model, *tables, models=models, **named):
+            models[:] = models or [fit(model, *tables, **named)]
+            return models[0]
+
+        with patch.object(CMFRanker, "fit", fit_once):
+            short = tasks.ask_ranker(split)
+            every = split.train["item"].unique() if split.candidates is None else split.candidates
+            with patch.object(lists, "MOST_SCORED", len(every)):
+                whole = tasks.ask_ranker(split._replace(candidates=every))
+        share = len(short.merge(whole, on=["row", "item"])) / len(whole)
+        print_row(name, f"{share:.1%}", "98%", verdict(share >= 0.98))
+
+
+def small():
     tasks = shared_module("tasks")
 
     def ndcg(method, task, *settings):
         return tasks.ndcg_at_10(method(task, *settings), task.relevant)
 
     print_header("nDCG@10", "CMFRanker", *PEERS, "lead, paired", "target", "")
-    for name, target in TARGETS.items():
+    for name, target in SMALL_TARGETS.items():
         splits = [Task(*tasks.RANKING[name](seed=seed), repeats="frappe" in name) for seed in SEEDS]
         mine, theirs = np.array([ndcg(ours, task) for task in splits]), []
         for scorer, grid in PEERS.values():
@@ -146,17 +227,15 @@ def accuracy():
 
 
 def speed():
-    task = Task(*shared_module("tasks").RANKING["ml100k-topk-warm"](seed=0), repeats=False)
-    theirs, mine = best_time(partial(with_implicit, task), 2), best_time(partial(ours, task), 2)
-    print_header("fit and top 10 for every user", "CMFRanker", "ALS", "ratio", "target", "")
-    print_row(
-        "ml100k-topk-warm",
-        show_time(mine),
-        show_time(theirs),
-        f"{theirs / mine:.1f}x",
-        "2x",
-        verdict(theirs >= 2 * mine),
-    )
+    tasks = shared_module("ranking_tasks")
+    print_header("fit and a list for every user", "CMFRanker", "ALS", "ratio", "target", "")
+    for name in TIMED:
+        (split,) = tasks.TASKS[name]()
+        task = Task(split.train, split.wanted, repeats=False)
+        theirs, mine = (
+            best_time(call, 0, 2) for call in (partial(with_implicit, task, split.k), partial(tasks.ask_ranker, split))
+        )
+        print_row(name, show_time(mine), show_time(theirs), f"{theirs / mine:.2f}x", "1x", verdict(theirs >= mine))
 
 
 def run_large(method):
@@ -179,5 +258,5 @@ def large():
 if __name__ == "__main__":
     fair_environment()
     warnings.simplefilter("ignore", UnknownLabelsWarning)
-    for part in wanted(["accuracy", "speed", "large"]):
+    for part in wanted(["public", "blocks", "agreement", "small", "speed", "large"]):
         globals()[part]()

@@ -31,6 +31,9 @@ def _pass_on_separators(document: Document) -> None:
     encoder, marks = document["fitted"]["encoder"], command_notes(document["metadata"]).get("multi", {})
     listed = [mode["column"] for mode in encoder["modes"] if mode["labels"]["had_lists"]]
     encoder["separators"] = encoder["separators"] | {name: marks[name] for name in listed if name in marks}
+    for side in "items", "users":
+        for attribute in document["fitted"].get(side, {}).get("attributes", {}).values():
+            attribute["separator"] = attribute["separator"] or marks.get(attribute["mode"]["column"])
 
 
 def _load(path: str | os.PathLike[str], classes: Mapping[str, str]) -> Any:

@@ -1,4 +1,6 @@
 """The ranker's answers: shortlists, the network's inputs, scores, and the best k. See request.pxd for the arguments."""
+import numpy as np
+
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t
@@ -49,7 +51,8 @@ cdef void borrow_source(Source* out, source) except *:
     out.views, out.n_views, out.column = <int32_t*>address(source.views, 4), len(source.views), source.column
     out.retrieval = <float*>address(source.retrieval, 4)
     out.table = borrow_table(source.table, 2 if out.kind in (NEIGHBOURS, PEERS) else 4)
-    out.leading, out.peers, out.n_peers = borrow_table(source.leading, 4), <int32_t*>address(source.peers, 4), source.n_peers
+    out.leading = borrow_table(source.leading, 4)
+    out.peers, out.n_peers = <int32_t*>address(source.peers, 4), source.n_peers
     out.by_row, out.by_item = <float*>address(source.by_row, 4), <float*>address(source.by_item, 4)
     out.left, out.right = <uint16_t*>address(source.left, 2), <uint16_t*>address(source.right, 2)
 
@@ -86,14 +89,14 @@ cdef Requests borrow_requests(requests, catalogue, bans, Extra* extras) except *
     return out
 
 
-cdef inline void* carve(char** memory, Py_ssize_t n_bytes) noexcept nogil:
-    cdef char* start = memory[0]
+cdef inline void* carve(size_t* memory, Py_ssize_t n_bytes) noexcept nogil:
+    cdef void* start = <void*>memory[0]
     memory[0] += (n_bytes + 127) & ~63  # lists are written one past their end
     return start
 
 
-cdef char* lay_out(
-    Workspace* work, char* memory, const Learned* model, Py_ssize_t n_states, Py_ssize_t n_items, Py_ssize_t n_recent,
+cdef size_t lay_out(
+    Workspace* work, size_t memory, const Learned* model, Py_ssize_t n_states, Py_ssize_t n_items, Py_ssize_t n_recent,
 ) noexcept nogil:
     """Returns the end of the memory. What is kept by item must come as zeros, and is left so."""
     work.capacity = n_items
@@ -229,7 +232,8 @@ cdef class Scorer:
         """
         cdef Scratch extras, workspaces
         cdef Py_ssize_t row
-        _owners = reserve(&extras, 1, self.model.n_sources * sizeof(Extra)), reserve(&workspaces, n_threads, sizeof(Workspace))
+        _extras_owner = reserve(&extras, 1, self.model.n_sources * sizeof(Extra))
+        _workspaces_owner = reserve(&workspaces, n_threads, sizeof(Workspace))
         cdef Recent since = borrow_recent(recent)
         cdef Requests asked = borrow_requests(requests, catalogue, bans, <Extra*>extras.start)
         cdef Job job = Job(
@@ -237,7 +241,7 @@ cdef class Scorer:
             depth if candidates is None else len(candidates), 0 if best is None else best.shape[1],
             <float*>address(inputs, 4), <float*>address(scores, 4), <int32_t*>address(best, 4),
         )
-        memories = [self.lend(<Workspace*>share(&workspaces, row), asked.n_items, since.size) for row in range(n_threads)]
+        memories = [self.lend(<Workspace*>share(&workspaces, i), asked.n_items, since.size) for i in range(n_threads)]
         if n_threads == 1:
             with nogil:
                 for row in range(first, stop):
@@ -249,13 +253,14 @@ cdef class Scorer:
 
     cdef tuple lend(self, Workspace* work, Py_ssize_t n_items, Py_ssize_t n_recent):
         """Memory from an earlier call if it is large enough: clearing it would take longer than a list does."""
-        memory, most_items, most_recent = self.spare.pop() if self.spare else (None, -1, -1)
+        try:
+            memory, most_items, most_recent = self.spare.pop()
+        except IndexError:
+            memory, most_items, most_recent = None, -1, -1
         if most_items < n_items or most_recent < n_recent:
-            from numpy import uint8, zeros  # whose pages are not touched until they are used
-
             most_items, most_recent = n_items + n_items // 8 + 64, 2 * n_recent + 1024
-            size = <size_t>lay_out(work, NULL, &self.model, self.n_states, most_items, most_recent)
-            memory = zeros(size + 64, uint8)
-        cdef char* start = <char*>address(memory, 1)
-        lay_out(work, start + (64 - <size_t>start % 64), &self.model, self.n_states, most_items, most_recent)
+            size = lay_out(work, 0, &self.model, self.n_states, most_items, most_recent)
+            memory = np.zeros(size + 64, np.uint8)  # whose pages are not touched until they are used
+        cdef size_t start = <size_t>address(memory, 1)
+        lay_out(work, start + 64 - start % 64, &self.model, self.n_states, most_items, most_recent)
         return memory, most_items, most_recent

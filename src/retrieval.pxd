@@ -42,7 +42,7 @@ cdef inline Py_ssize_t best_sums(
 ) noexcept nogil:
     """Put the k items of largest boosted sum in `labels`, and clear the sums.
 
-    The items are dealt into groups. The kth largest of the groups' maxima bounds the answer, so few groups are searched.
+    The items are dealt into groups. The kth largest of their maxima bounds the answer, so few groups are searched.
     """
     cdef Py_ssize_t n = model.n_items, n_groups = min(max((4 * k + 64) & ~63, n >> 6 & ~63), n)
     cdef Py_ssize_t start = 0, group, item, found = 0

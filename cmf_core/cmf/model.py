@@ -62,7 +62,7 @@ class CMF(Model[FittedCMF]):
         self.roles, self.random_state, self.n_threads, self.progress = roles, random_state, n_threads, progress
 
     def fit(self, events: TableLike, y: None = None, *, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from these events alone; `y` is for scikit-learn, and is not used. The filters are built at the first query."""
+        """Learn from these events alone; `y` is not used. The filters are built at the first query."""
         table = as_table(events).with_index(given_roles(self.roles))
         weights = check_sample_weight(sample_weight, table)
         roles = assign_roles(table, self.roles, by_type=True)

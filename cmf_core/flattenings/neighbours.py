@@ -96,8 +96,8 @@ def top_lagged(
 ) -> Neighbours:
     """Each item's k largest sums over the pairs of one user's events, by their `weights` and the steps between them.
 
-    `by_lag` is (2 * reach + 1, CHANNELS), from the furthest step back to the furthest on. Events more than `most_events`
-    apart make no pair, which bounds what huge baskets cost.
+    `by_lag` is (2 * reach + 1, CHANNELS), from the furthest step back to the furthest on. Events over
+    `most_events` apart make no pair, which bounds what huge baskets cost.
     """
     events, n_items, reach = log.events, len(row_scales), len(by_lag) // 2
     item_starts = starts_of(np.bincount(events.items, minlength=n_items))

@@ -65,8 +65,16 @@ class RecentEvents(NamedTuple):
             with_room(heads.copy() if grown else heads, int(codes.max()) + 1, -1)
             for heads, codes in ((self.user_heads, batch.users), (self.item_heads, batch.items))
         )
-        links = [with_room(array, stop) for array in (self.earlier_of_user, self.earlier_of_item, self.counts)]
-        after = RecentEvents(events, stop, user_heads, item_heads, *links, self.totals.copy(), self.rising, self.end)  # type: ignore[call-arg]
+        after = self._replace(
+            events=events,
+            size=stop,
+            user_heads=user_heads,
+            item_heads=item_heads,
+            earlier_of_user=with_room(self.earlier_of_user, stop),
+            earlier_of_item=with_room(self.earlier_of_item, stop),
+            counts=with_room(self.counts, stop),
+            totals=self.totals.copy(),
+        )
         _native.counting.link(after, first, stop, counters, learned_counts, after.totals)
         end, items = float(after.totals[LAST_SEEN]), np.unique(np.concatenate([self.rising, batch.items]))
         counts = after.counts[item_heads[items]]

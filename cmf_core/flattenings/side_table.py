@@ -54,9 +54,12 @@ class Attribute(NamedTuple):
 
 
 def binned_terms(bins: Array, n_bins: int) -> SparseArray:
-    """A value spills into the bins beside its own, so that near values are alike. Missing ones have the bin `n_bins`."""
+    """A value spills into the bins beside its own, so that near values are alike. `n_bins` means missing."""
     rows = np.flatnonzero(bins < n_bins)
-    entries = np.tile(np.float32([0.5, 1, 0.5]), len(rows)), (rows.repeat(3), (bins[rows, None] + np.arange(3)).ravel())
+    entries = (
+        np.tile(np.array([0.5, 1, 0.5], np.float32), len(rows)),
+        (rows.repeat(3), (bins[rows, None] + np.arange(3)).ravel()),
+    )
     return sp.csr_array(entries, (len(bins), n_bins + 2))
 
 
@@ -85,6 +88,15 @@ class SideTable:
         """The terms of each attribute whose column the table has."""
         present = {name: own for name, own in self.attributes.items() if own.mode.column in table.columns}
         return {name: attribute.read(table, adding) for name, attribute in present.items()}
+
+    def detached(self, columns: list[Name]) -> "SideTable":
+        """One to which labels of these columns can be added, while this one stays as it is."""
+        copies = {
+            name: own._replace(vocabulary=own.vocabulary.copy())
+            for name, own in self.attributes.items()
+            if own.mode.column in columns
+        }
+        return replace(self, attributes={**self.attributes, **copies})
 
     def added(self, codes: Array, terms: dict[str, SparseArray]) -> "SideTable":
         if not (len(codes) and terms):

@@ -33,7 +33,7 @@ class Network(NamedTuple):
         return np.asarray(np.maximum(self.activations(inputs), self.floors) @ self.weights[-1])
 
     def attributions(self, inputs: Array, reference: Array) -> Array:
-        """Each input's share in a row's score less the reference's, by DeepLIFT's rescale rule (Shrikumar et al., 2017)."""
+        """Each input's share in a score less the reference's: DeepLIFT's rescale rule (Shrikumar et al., 2017)."""
         own, usual = self.activations(inputs), self.activations(reference[None])
         rise = np.maximum(own, self.floors) - np.maximum(usual, self.floors)
         slopes = np.divide(rise, own - usual, out=np.zeros_like(rise), where=own != usual) * self.weights[-1]

@@ -1,6 +1,7 @@
 """The reader's side of a ranker: each call takes the current version, and answers from that alone."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,8 +51,7 @@ class Answers:
             raise ValueError("exclude_on was given without exclude")
         user = None if schema.user is None else reader.name(schema.user)
         sides = self._snapshot.items, self._snapshot.users
-        others = [name for side in sides for name in (*side.columns, *side.unread)]
-        table = match_contexts(reader.encoder, contexts, schema.item, user, others)
+        table = match_contexts(reader.encoder, contexts, schema.item, user, self._snapshot.side_columns)
         pool = read_pool(reader, self._snapshot, candidates)
         snapshot, labels = pool.items.snapshot, self._labels(pool.items)
         requests, bans = (
@@ -67,7 +67,7 @@ class Answers:
         with progress_bar(
             self._progress if table.n_rows > 1 else False, table.n_rows, "recommending", "rows"
         ) as advance:
-            lister: Lister = lambda *asked: best_items(*asked, self._n_threads, advance)  # noqa: E731
+            lister: Lister = partial(best_items, n_threads=self._n_threads, advance=advance)
             if max_per is not None:
                 lister = with_caps(lister, snapshot, max_per)
             # Contexts that are whole events describe their own item, and not the candidates.
@@ -81,7 +81,7 @@ class Answers:
     def _events(self, events: TableLike, history: TableLike | None) -> tuple[Table, Requests, Items]:
         reader = self._reader
         table = reader.encoder.match(events, whole=False)
-        known = {*reader.encoder.roles, *self._snapshot.items.columns, *self._snapshot.users.columns}
+        known = {*reader.encoder.roles, *self._snapshot.side_columns}
         # A column that is left out is unknown, but beside a strange one it is more likely misspelt.
         strange = any(name not in known for name in table.names)
         reader.require(
@@ -109,7 +109,8 @@ class Answers:
         starts, reasons = explaining.reasons(*asked)
         labels = self._labels(items).take(reasons, "arrow")
         because = column_for(pa.LargeListArray.from_arrays(to_arrow(starts), labels), table.library)
-        return make_frame({**explaining.shares_by_block(*asked), "because": because}, table.library)
+        columns: dict[Name, Any] = dict([*explaining.shares_by_block(*asked).items(), ("because", because)])
+        return make_frame(columns, table.library)
 
     def ndcg(self, events: TableLike, k: int) -> float:
         reader, snapshot = self._reader, self._snapshot

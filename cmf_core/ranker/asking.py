@@ -24,11 +24,15 @@ class Items(NamedTuple):
     codes: Array  # int32, by row
     snapshot: Snapshot  # which has those too
     new: ArrowArray | None = None  # their texts
+    present: Array | slice = slice(None)  # the rows that have a label
 
 
 def read_requests(reader: Reader, snapshot: Snapshot, table: Table, history: TableLike | None) -> Requests:
-    events = None if history is None else reader.encoder.match(history, "history", whole=False)
-    requests = reader.requests(table, events, snapshot.n_items)
+    events = None
+    if history is not None:
+        events = reader.encoder.match(history, "history", whole=False, strict=True, also=snapshot.side_columns)
+    described = any(name in table.columns for name in snapshot.users.columns)
+    requests = reader.requests(table, events, snapshot.n_items, warning=not described)
     if snapshot.traits is None:
         return requests
     return requests._replace(traits=snapshot.traits_of(requests.users, snapshot.users.read(table)))
@@ -64,8 +68,7 @@ def read_items(reader: Reader, snapshot: Snapshot, table: Table, warning: bool =
     codes[rows], last = snapshot.n_items + new.codes, np.empty(len(new.texts), np.intp)
     last[new.codes] = rows
     attributes = table.select([name for name in snapshot.items.columns if name in table.columns])
-    terms = snapshot.items.read(attributes.take(last))
-    return Items(codes, snapshot.with_new_items(len(last), terms), new.texts)
+    return Items(codes, snapshot.with_new_items(attributes.take(last)), new.texts, column.present())
 
 
 class ItemLabels:

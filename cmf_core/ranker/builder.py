@@ -7,7 +7,7 @@ import numpy as np
 
 from cmf_core._types import Array
 from cmf_core.flattenings.neighbours import Neighbours, to_halves
-from cmf_core.flattenings.recent import N_COUNTERS, count_items, counts_at
+from cmf_core.flattenings.recent import FIRST_SEEN, LAST_SEEN, N_COUNTERS, count_items, counts_at
 from cmf_core.ranker import tables
 from cmf_core.ranker.corpus import Corpus
 from cmf_core.ranker.tables import N_KINDS, N_VIEWS, SLOTS, UNIT, ItemTables, Layout, Source
@@ -42,7 +42,7 @@ class Feature(NamedTuple):
     """A number for each candidate: of the history, of its counts, of its values, of a source, or just one."""
 
     area: str | int
-    index: int = 0
+    place: int = 0
 
 
 ONE = Feature("one")
@@ -83,7 +83,7 @@ class Builder:
         return Feature("values", len(self._values) - 1)
 
     def source(self, source: Source, views: Sequence[View] = ()) -> int:
-        self._sources.append(source._replace(views=np.int32([*map(self.view, views)])) if views else source)
+        self._sources.append(source._replace(views=np.array([*map(self.view, views)], np.int32)) if views else source)
         return len(self._sources) - 1
 
     def neighbours(self, found: Neighbours, retrieval: dict[View, float], reach: int) -> int:
@@ -123,8 +123,8 @@ class Builder:
     ) -> None:
         """Give the networks a feature, times and over features of the request.
 
-        It is linear up to `knee` times its usual size, and logarithmic beyond; a negative knee is absolute. `prior` is its
-        weight before any learning. A contextual one counts only for requests that give a time or a context.
+        It is linear up to `knee` times its usual size, and logarithmic beyond; a negative knee is absolute.
+        `prior` is its weight before any learning. A contextual one counts only where a request gives a time or context.
         """
         self.inputs.append(Input(f"{self.block}: {name}", feature, times, per, knee, prior, contextual))
 
@@ -133,23 +133,25 @@ class Builder:
         return self._tables(), self._layout()
 
     def _tables(self) -> ItemTables:
-        corpus, trend = self.corpus, self.counter(self.trend).index
+        corpus, trend = self.corpus, self.counter(self.trend).place
         views, counters = np.zeros((5 + N_KINDS, N_VIEWS), np.float32), np.zeros((5 + N_KINDS, N_COUNTERS), np.float32)
         for out, declared in (views, self._views), (counters, self._counters):
             out[:, : len(declared)] = np.transpose([view.rates() for view in declared])
         counters = counters[[2, *range(5, 5 + N_KINDS)]]
         counts = count_items(corpus.log.events, counters, corpus.n_items)
-        current = counts_at(counts, counters, counts[counts[:, 0] > 0, -1].max(initial=-NEVER))
-        boosts = None
+        current = counts_at(counts, counters, counts[counts[:, 0] > 0, LAST_SEEN].max(initial=-NEVER))
+        # An item that has only just come has had little time to be counted, so it goes by its rate.
+        ages = counts[counts[:, 0] > 0, LAST_SEEN].max(initial=0) - counts[:, FIRST_SEEN]
+        rates, boosts = current[:, trend] / (1.02 - np.exp2(-np.maximum(ages, 0) * counters[0, trend])), None
         if self.boost is not None:
-            lately, usual = current[:, self.counter(self.boost[0]).index], current[:, 0]
+            lately, usual = current[:, self.counter(self.boost[0]).place], current[:, 0]
             share = (lately.sum() + 1e-9) / (usual.sum() + 1e-9)
             boosts = (((lately / share + 0.1 * usual + 1) / (usual + 1)) ** self.boost[1]).astype(np.float32)
         return ItemTables(
             *(corpus.log, views, np.array(corpus.traits.contexts, np.int32), counters, trend, counts),
             *(np.column_stack(self._values).astype(np.float32), self._sources, self.embedding),
             *(corpus.item_descriptions, corpus.user_descriptions, boosts),
-            np.argsort(-current[:, trend], kind="stable").astype(np.int32),
+            np.argsort(-rates, kind="stable").astype(np.int32),
             *(self.own_retrieval, round(256 * self.popular_share), round(256 * self.own_share)),
         )
 
@@ -158,10 +160,10 @@ class Builder:
         read = [number in areas for number in range(len(self._sources))]
         layout = Layout.of(len(self.corpus.traits.contexts), len(self._values), self._sources, read)
         starts: dict[str | int, int] = {"own": 0, "counts": layout.counts_at, "values": layout.values_at}
-        starts |= {"one": layout.stride - 1, **dict(enumerate(layout.sources_at))}
+        starts.update([("one", layout.stride - 1), *enumerate(layout.sources_at)])
         inputs = np.full((3, -(-len(self.inputs) // 16) * 16), [[0], [tables.ZERO], [UNIT]], np.int32)
         for column, declared in enumerate(self.inputs):
-            inputs[:, column] = starts[declared.feature.area] + declared.feature.index, declared.times, declared.per
+            inputs[:, column] = starts[declared.feature.area] + declared.feature.place, declared.times, declared.per
         return layout._replace(inputs=inputs, names=[declared.name for declared in self.inputs])
 
 

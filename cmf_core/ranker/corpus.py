@@ -45,6 +45,9 @@ class Traits(NamedTuple):
         return self.repeat_share > 0.002
 
 
+UNMEASURED = Traits(False, False, 0.0, 0.0, 0.0, 1, [], [], [])
+
+
 class Described(NamedTuple):
     """Raw rows of terms, by label."""
 
@@ -58,11 +61,11 @@ class Corpus:
     n_items: int
     guest: int  # the code of the missing user, or -1
     context_sizes: list[int]
-    traits: Traits
     items: dict[str, Described]
     users: dict[str, Described]
     seed: int
     n_threads: int | None
+    traits: Traits
     bases: dict[str, Array] = field(default_factory=dict)  # of the last embeddings, to start the next from
     _shared: dict[Any, Any] = field(default_factory=dict, init=False)
 

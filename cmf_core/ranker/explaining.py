@@ -37,7 +37,7 @@ def _gives_context(engine: Engine, requests: Requests) -> Array:
 
 
 def reasons(engine: Engine, requests: Requests, items: Array, n_threads: int | None) -> tuple[Array, Array]:
-    """The items of each request's history without which its score would fall most: where each list starts, and those."""
+    """The items of each request's history without which its score would fall most: the lists' starts, and those."""
     lengths, found = [np.zeros(1, int)], [np.empty(0, np.int32)]
     for start in range(0, len(items), EVENTS_AT_ONCE):
         rows = np.arange(start, min(start + EVENTS_AT_ONCE, len(items)))

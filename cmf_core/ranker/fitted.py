@@ -15,19 +15,21 @@ from cmf_core.base.pairs import distinct_rows
 from cmf_core.flattenings.histories import Events, Histories
 from cmf_core.flattenings.side_table import SideTable
 from cmf_core.ranker import storage
-from cmf_core.ranker.corpus import Corpus, Described, Traits
+from cmf_core.ranker.corpus import UNMEASURED, Corpus, Described, Traits
 from cmf_core.ranker.format_1 import Rebuilt, rebuild_log
 from cmf_core.ranker.intake import Batch, Intake, Stock, Weighing
 from cmf_core.ranker.reader import Reader
 from cmf_core.ranker.schema import Settings, plan_encoder, plan_schema
 from cmf_core.ranker.snapshot import Snapshot
-from cmf_core.ranker.training import build_engine, learn
+from cmf_core.ranker.training import build_engine, learn, with_weights
 from cmf_core.ranker.traits import measure_traits
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.roles import given_roles
 
 # Shares of growth after which the tables are counted again, and after which the networks are learned again too.
 RECOUNT_GROWTH, RELEARN_GROWTH = 0.02, 0.25
+# Where items come and go, as news does, this much growth is enough once so many of its events are of new items.
+TURNOVER_GROWTH, TURNOVER = 0.004, 0.1
 
 
 class FittedRanker(Fitted):
@@ -59,6 +61,9 @@ class FittedRanker(Fitted):
         stock = intake.read(batch, Stock(None, SideTable(), SideTable()))  # type: ignore[arg-type]
         if not stock.events.size:
             raise ValueError(f"no event has a label in {settings.mode!r}: there are no events to learn from")
+        for position in labelled:
+            if encoder.modes[position].column in reader.schema.attributes:
+                encoder.vocabularies[position].add_sorted(cells[position])  # for `labels_`
         fitted.n_events = stock.events.size
         return fitted, stock
 
@@ -86,7 +91,7 @@ class FittedRanker(Fitted):
             unread = any(side.batches and side.attributes.keys() - side.batches[0][1].keys() for side, _ in described)
             if unread or tables.log.events.size + n_recent > (1 + RELEARN_GROWTH) * self.n_learned:
                 self.learn(self.stock(), n_threads, progress)
-            elif n_recent > RECOUNT_GROWTH * tables.log.events.size or current.n_items > 1.25 * len(tables.counts):
+            elif _is_stale(current):
                 self._recount(n_threads, progress)
 
     def _corpus(
@@ -99,13 +104,11 @@ class FittedRanker(Fitted):
             for side in sides
         )
         log = Histories.of(stock.events, reader.n_users, n_threads)
-        corpus = Corpus(
-            log, reader.n_items, reader.guest, reader.context_sizes, traits, items, users, self.seed, n_threads
-        )  # type: ignore[arg-type]
+        sizes = reader.n_items, reader.guest, reader.context_sizes
+        corpus = Corpus(log, *sizes, items, users, self.seed, n_threads, traits or UNMEASURED)
         if traits is None:
             asked = [place for place, mode in enumerate(reader.schema.contexts) if mode not in reader.schema.goal]
-            measured = corpus.counts.nnz, self.weighing.counted, asked, items, users, self.seed
-            corpus.traits = measure_traits(log, corpus.people, *measured)._replace(may_repeat=self.repeats)
+            corpus.traits = measure_traits(corpus, self.weighing.counted, asked)._replace(may_repeat=self.repeats)
         return corpus, *sides
 
     def learn(self, stock: Stock, n_threads: int | None, progress: bool | None) -> None:
@@ -120,8 +123,11 @@ class FittedRanker(Fitted):
         with serial_blas():
             corpus, items, users = self._corpus(stock, self.traits, n_threads)
             engine = build_engine(corpus)[0]
-        if engine.layout.names == before.layout.names:
-            self.current = Snapshot.of(type(engine).of(engine.tables, engine.layout, before.weights), items, users)
+        if before.weights and (engine.layout.names, engine.layout.sources_at) == (
+            before.layout.names,
+            before.layout.sources_at,
+        ):
+            self.current = Snapshot.of(with_weights(engine, before.weights), items, users)
         else:  # the networks were learned by a release with other features
             self.learn(stock, n_threads, progress)
 
@@ -147,8 +153,7 @@ class FittedRanker(Fitted):
         )
         if weighing.unit <= 0 or reader.codings[schema.item].has_sets:
             raise ValueError("the weights or the items do not fit a ranker")
-        with serial_blas():
-            snapshot = storage.snapshot_from_document(document, reader)
+        snapshot = storage.snapshot_from_document(document, reader)
         traits = storage.traits_from_document(document["traits"], schema, snapshot)
         fitted = cls(reader, weighing, traits.may_repeat, seed)
         fitted.current, fitted.traits = snapshot, traits
@@ -166,3 +171,10 @@ class FittedRanker(Fitted):
         fitted.learn(Stock(log.events._replace(weights=weighing.scaled(weights)), log.items, SideTable()), None, False)
         fitted.n_events = log.n_events
         return fitted
+
+
+def _is_stale(current: Snapshot) -> bool:
+    tables, n_recent = current.engine.tables, current.engine.recent.size
+    growth = n_recent / tables.log.events.size
+    turning = growth > TURNOVER_GROWTH and current.n_unlearned > max(TURNOVER * n_recent, 10)
+    return growth > RECOUNT_GROWTH or turning or current.n_items > (1 + RELEARN_GROWTH) * len(tables.counts)

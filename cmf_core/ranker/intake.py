@@ -1,5 +1,6 @@
 """Taking in the tables of one `fit` or `partial_fit`: their labels, events, weights and attributes."""
 
+import time
 from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from cmf_core.tables.spelling import respelled
 from cmf_core.tables.table import Table
 
 HEAVIEST = 1e4  # times the usual weight; past it, one event would drown the rest
+FAR_FUTURE = 2 * 365 * 86_400
 MOST_TIMES = 1e8
 
 
@@ -72,7 +74,7 @@ class Intake(NamedTuple):
     by_majority: bool = False  # attributes that were found in the data may have stray values
 
     def read(self, batch: Batch, before: Stock) -> Stock:
-        """The batch's events, and the side tables with its rows. All that can be faulty is read before labels are added."""
+        """The batch's events, and the side tables with its rows. Faults are found before labels are added."""
         schema = self.reader.schema
         items, of_items = self._side_rows(before.items, batch.items, schema.item, "items")
         users, of_users = self._side_rows(before.users, batch.users, schema.user, "users")
@@ -109,6 +111,14 @@ class Intake(NamedTuple):
         return side, _Rows(keys, side.read(described, adding=True))
 
     def _events(self, table: Table, weights: Array | None) -> tuple[Events, Array | slice]:
+        if (clock := self.reader.schema.time) is not None:
+            times = np.nan_to_num(self.reader.encoder.modes[clock].values(table))
+            # A stand-in such as 2099-01-01 would become the end of the log, and make every other event look ancient.
+            if times.max() > max(time.time(), self.end or 0) + FAR_FUTURE and (
+                self.end is not None or times.max() > np.quantile(times, 0.9) + FAR_FUTURE
+            ):
+                cause = "which is years after both today and the rest of the log; mend it, or leave it empty"
+                raise table.sourced(self.reader.name(clock)).error(int(times.argmax()), cause)
         events, rows, _ = self.reader.events(table, True, self.cells)
         if weights is not None:
             events = events._replace(weights=self.weighing.scaled(weights[rows]))

@@ -9,14 +9,14 @@ from cmf_core._checks import check_integer
 from cmf_core._types import Array, Name, SparseArray, TableLike
 from cmf_core.base.pairs import distinct_rows
 from cmf_core.ranker.asking import Items, match_items, read_items
+from cmf_core.ranker.calibration import PLACES
 from cmf_core.ranker.reader import Reader
 from cmf_core.ranker.requests import Bans, Requests
 from cmf_core.ranker.snapshot import Snapshot
-from cmf_core.ranker.training import DEPTH
 from cmf_core.tables.table import Table
 
 MOST_SCORED = 512  # candidates are all scored up to here; a longer list filters the retrieval
-DEPTH_PER_PLACE = 6
+DEPTH_PER_PLACE = 2
 WIDENING = 8
 
 
@@ -36,7 +36,7 @@ class Pool(NamedTuple):
             codes = codes[np.sort(np.unique(codes, return_index=True)[1])]
         # Retrieval knows little of items with no events, so a list made of those is scored whole.
         whole = len(codes) <= MOST_SCORED or 2 * np.count_nonzero(allowed & items.snapshot.offered) < len(codes)
-        return cls(items._replace(codes=codes), allowed, len(codes), whole)
+        return cls(items._replace(codes=codes, present=slice(None)), allowed, len(codes), bool(whole))
 
 
 def read_pool(reader: Reader, snapshot: Snapshot, candidates: TableLike | None) -> Pool:
@@ -44,18 +44,18 @@ def read_pool(reader: Reader, snapshot: Snapshot, candidates: TableLike | None) 
         return Pool(Items(np.empty(0, np.int32), snapshot), snapshot.offered, snapshot.n_offered, False)
     table = match_items(reader, snapshot.items, candidates, "candidates")
     # What is in stock comes with every call, and comparing it costs far less than looking it up.
-    column, (before, pool) = table.columns[reader.name(reader.schema.item)], snapshot.kept.get("pool", (None, None))
-    if pool is not None and len(pool.allowed) == snapshot.n_items and _same(before, column, table, reader):
-        return pool._replace(items=pool.items._replace(snapshot=snapshot))  # type: ignore[no-any-return]
+    column, (before, kept) = table.columns[reader.name(reader.schema.item)], snapshot.kept.get("pool", (None, None))
+    if kept is not None and len(kept[1]) == snapshot.n_items and _same(before, column, table):
+        return Pool(Items(kept[0], snapshot), *kept[1:])
     items = read_items(reader, snapshot, table)
-    pool = Pool.of(items, items.codes)
+    pool = Pool.of(items, items.codes[items.present])
     if items.new is None and not table.source.untyped:
         own = column.copy() if hasattr(column, "copy") else column  # the caller may change theirs
-        snapshot.kept["pool"] = own, pool._replace(items=pool.items._replace(snapshot=None))
+        snapshot.kept["pool"] = own, (pool.items.codes, *pool[1:])
     return pool
 
 
-def _same(before: Any, column: Any, table: Table, reader: Reader) -> bool:
+def _same(before: Any, column: Any, table: Table) -> bool:
     if type(before) is not type(column) or table.source.untyped:
         return False
     if hasattr(column, "equals"):
@@ -71,7 +71,8 @@ def best_items(
     """Scores and items, each (requests, at most k) and best first. An empty place has the item -1."""
     engine, k = pool.items.snapshot.engine, min(k, pool.size)
     if not pool.whole:
-        depth = min(max(DEPTH, DEPTH_PER_PLACE * min(k, DEPTH), k + DEPTH), pool.size)
+        assert engine.weights is not None
+        depth = min(engine.weights.retrieval.depth + DEPTH_PER_PLACE * max(k - PLACES, 0), pool.size)
         return engine.best(requests, bans._replace(allowed=pool.allowed), None, depth, k, n_threads, advance)
     scores, places = engine.best(requests, bans, pool.items.codes, 0, k, n_threads, advance)
     return scores, np.where(places < 0, places, pool.items.codes.take(places, mode="clip")) if k else places

@@ -114,8 +114,8 @@ class CMFRanker(Model[FittedRanker]):
         events : table
             A row for each event, in any order.
         items, users : table, optional
-            Side tables, with a key named like the log's column. They may hold labels, numbers, free text and embeddings,
-            and labels that have no events yet.
+            Side tables, with a key named like the log's column. They may hold labels, numbers, free text and
+            embeddings, and labels that have no events yet.
         sample_weight : array of shape (n_events,), optional
             Not negative. Whole numbers of which one is the commonest count as that many events.
 
@@ -133,6 +133,9 @@ class CMFRanker(Model[FittedRanker]):
         fitted, stock = FittedRanker.start(
             batch, settings, repeats, check_random_state(self.random_state), self.n_threads
         )
+        if self.goal and stock.events.kinds is not None and stock.events.kinds.all():
+            wanted = " and ".join(f"{labels!r} in {name!r}" for name, labels in self.goal.items())
+            raise ValueError(f"no event has {wanted}, as goal asks, so there is nothing to learn to predict")
         fitted.learn(stock, self.n_threads, self.progress)
         self._fit_result = fitted
         return self
@@ -146,8 +149,8 @@ class CMFRanker(Model[FittedRanker]):
     ) -> Self:
         """Add events or rows of side tables, at the cost of those. The next answer reflects them.
 
-        With `auto_refit`, the call that makes the log 2% longer counts the covariances again, and the one that makes it a
-        quarter longer learns everything again. Other threads go on being answered meanwhile.
+        With `auto_refit`, the call that makes the log 2% longer counts the covariances again, and the one that makes
+        it a quarter longer learns everything again. Other threads go on being answered meanwhile.
 
         Parameters
         ----------
@@ -223,7 +226,7 @@ class CMFRanker(Model[FittedRanker]):
         exclude_on : str or list, optional
             The columns to match, if `exclude` has more than two.
         history : table, optional
-            Events that count as their users' latest, for this call alone, such as a stranger's cart under any new label.
+            Events that count as their users' latest, for this call alone, such as a cart under any new label.
         max_per : dict, optional
             The most items in a list with one label of an attribute, as in ``{"category": 2}``.
 
@@ -264,8 +267,8 @@ class CMFRanker(Model[FittedRanker]):
         Returns
         -------
         table
-            "intercept" and a column for each kind of evidence, which sum to the score; and "because", a list of up to three
-            of the user's items without which the score would fall most.
+            "intercept" and a column for each kind of evidence, which sum to the score; and "because", a list of up
+            to three of the user's items without which the score would fall most.
         """
         return self._answers.explain(events, history)
 

@@ -202,13 +202,13 @@ class Reader(NamedTuple):
             events, rows = events.take(np.flatnonzero(present)), np.arange(table.n_rows)[rows][present]
         return events, rows, people
 
-    def requests(self, table: Table, history: Table | None, n_items: int) -> Requests:
+    def requests(self, table: Table, history: Table | None, n_items: int, warning: bool = True) -> Requests:
         """A request for each row of a table of contexts. Items from `n_items` on are too new to be known."""
         schema = self.schema
         asked = [i for i in schema.contexts if i not in schema.goal and self.name(i) in table.columns]
         columns = self._label_columns(table, [schema.user, *asked], {})
         people = None if schema.user is None else columns.get(schema.user)
-        users = np.full(table.n_rows, -1, np.int32) if people is None else people.find(warning=history is None)
+        users = np.full(table.n_rows, -1, np.int32) if people is None else people.find(warning and history is None)
         if (guest := self.guest) >= 0:
             users = np.where(users == guest, np.int32(-1), users)
         contexts = None
@@ -231,6 +231,8 @@ class Reader(NamedTuple):
         assert owners is not None
         histories, groups, n_groups = people.grouped_with(owners)
         groups = np.where(owners.present(), groups, -1)[rows]
+        if groups.max(initial=-1) < 0:
+            people.find(warning=True)
         if events.size and events.items.max() < 0:
             self.encoder.warn_unknown(schema.item)
         events = events._replace(users=groups, items=np.where(events.items < n_items, events.items, np.int32(-1)))

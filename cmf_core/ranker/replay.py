@@ -1,4 +1,4 @@
-"""Requests replayed within a log, to learn from. What a request is to find is kept out of all that it is answered from."""
+"""Requests replayed within a log, to learn from. What one is to find is kept out of all that answers it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -20,6 +20,7 @@ PERIOD_SHARES = 0.1, 0.05, 0.025  # of a timed log's events
 MOST_TURNOVER = 0.25  # the share of a period's events whose items are new
 MOST_STEPS = 8  # that are held out of one history
 MOST_GIVEN = 200
+RECENT_SHARES = 0.01, 0, 0.03  # by fold, so that the network also meets items that the tables do not know yet
 STRANGERS = 0.15
 COLD_SHARE = 0.1
 
@@ -35,6 +36,7 @@ class Fold(NamedTuple):
     past: Histories
     plain: list[Replay]
     contextual: list[Replay]  # with the time and the contexts of what is wanted
+    n_recent: int = 0  # the latest events of the past, which come as an update after the tables are counted
     new_items: Array | None = None  # the only candidates, none of which has an event in the past
 
 
@@ -61,6 +63,11 @@ def folds(log: Histories, guest: int, traits: Traits, counted: bool, rng: np.ran
             break
     if traits.item_attributes:
         yield _new_items(log, guest, traits, rng)
+
+
+def aside(rng: np.random.Generator) -> np.random.Generator:
+    """Draws for the lists with contexts, which leave the others as they would be without those columns."""
+    return rng.spawn(1)[0]
 
 
 def _is_goal(events: Events) -> Array:
@@ -155,7 +162,8 @@ def _next_period(
     held, most = (times > cut) & (times <= stop), REQUESTS // 2
     n_steps = STEP_REQUESTS if traits.sequential else STEP_REQUESTS // 2
     plain = [_by_user(log, guest, held, most, rng), _steps(log, guest, traits, held, n_steps, False, rng)]
-    return Fold(log.where(times <= cut), plain, [_steps(log, guest, traits, held, STEP_REQUESTS // 3, True, rng)])
+    past, contextual = log.where(times <= cut), _steps(log, guest, traits, held, STEP_REQUESTS // 3, True, aside(rng))
+    return Fold(past, plain, [contextual], int(past.events.size * RECENT_SHARES[number % len(RECENT_SHARES)]))
 
 
 def _last_steps(log: Histories, guest: int, traits: Traits, number: int, rng: np.random.Generator) -> Fold:
@@ -169,7 +177,7 @@ def _last_steps(log: Histories, guest: int, traits: Traits, number: int, rng: np
     after = last[users] - log.steps  # the steps that follow each event
     gone = after < (n_held * (number + 1))[users]
     held = gone & (after >= (n_held * number)[users]) & (log.steps > first[users])
-    contextual = [_steps(log, guest, traits, held, REQUESTS // 2, True, rng)] if traits.contexts else []
+    contextual = [_steps(log, guest, traits, held, REQUESTS // 2, True, aside(rng))] if traits.contexts else []
     return Fold(
         log.where(~gone | (log.steps == first[users])),
         [_steps(log, guest, traits, held, REQUESTS, False, rng)],
@@ -196,6 +204,7 @@ def _random_events(log: Histories, guest: int, traits: Traits, counted: bool, rn
     carts = Requests(np.full(len(firsts), -1, np.int32), **_given(past, drawn, starts[:-1], starts[1:]))  # type: ignore[arg-type]
     contextual = []
     if traits.contexts:
+        rng = aside(rng)
         rows = _some(np.flatnonzero(held & _is_goal(events)), REQUESTS, rng)
         asked = events.take(rows)
         users = np.where((asked.users == guest) | (rng.random(len(rows)) < STRANGERS / 2), np.int32(-1), asked.users)
@@ -207,4 +216,4 @@ def _new_items(log: Histories, guest: int, traits: Traits, rng: np.random.Genera
     items = np.flatnonzero(np.bincount(log.events.items))
     new = np.sort(rng.permutation(items)[: int(COLD_SHARE * len(items))]).astype(np.int32)
     held = np.isin(log.events.items, new)
-    return Fold(log.where(~held), [_by_user(log, guest, held, REQUESTS // 6, rng)], [], new)
+    return Fold(log.where(~held), [_by_user(log, guest, held, REQUESTS // 6, rng)], [], new_items=new)

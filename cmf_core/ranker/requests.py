@@ -1,7 +1,7 @@
 """Requests as codes, and running them through the kernels."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from cmf_core._memory import require_memory
 from cmf_core._threads import checkpoint, thread_count
 from cmf_core._types import Array
 from cmf_core.base.sparse import Sparse
-from cmf_core.flattenings.histories import Histories
+from cmf_core.flattenings.histories import Events, Histories
 from cmf_core.flattenings.recent import RecentEvents
 from cmf_core.ranker.tables import ItemTables, Layout, RankerWeights
 
@@ -28,7 +28,9 @@ class Requests(NamedTuple):
     omitted: Array | None = None  # int32: an item to leave out of the history
 
     def take(self, rows: Array) -> "Requests":
-        by_row = {name: own.take(rows, 0) for name, own in self._asdict().items() if isinstance(own, np.ndarray)}
+        by_row: dict[str, Any] = {
+            name: own.take(rows, 0) for name, own in self._asdict().items() if isinstance(own, np.ndarray)
+        }
         return self._replace(**by_row, traits=self.traits and self.traits.take(rows.astype(np.int32)))
 
 
@@ -62,6 +64,10 @@ class Engine(NamedTuple):
         recent = RecentEvents.none(tables.log.events, tables.counts, tables.counters)
         scorer = _native.ranking.Scorer(tables, layout, weights)
         return cls(tables, layout, weights, scorer, recent, Catalogue(len(tables.counts), []))
+
+    def with_events(self, events: Events) -> "Engine":
+        tables = self.tables
+        return self._replace(recent=self.recent.added(events, tables.counts, tables.counters, tables.trend))
 
     def shortlists(self, requests: Requests, bans: Bans, depth: int, n_threads: int | None) -> Array:
         """(requests, depth) items in no order, and then -1."""

@@ -17,7 +17,7 @@ from cmf_core.learning.spectrum import sparse_times_dense
 from cmf_core.learning.term_weights import unit_rows
 from cmf_core.ranker.corpus import user_traits
 from cmf_core.ranker.requests import Catalogue, Engine
-from cmf_core.tables.table import list_names
+from cmf_core.tables.table import Table, list_names
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Snapshot:
     offered: Array  # bool, by item: whether it has had events
     traits: Sparse | None  # the users' attributes, as they were when the tables were counted
     kept: dict[Any, Any] = field(default_factory=dict)  # what readers have worked out that holds until the next count
+    n_unlearned: int = 0  # recent events whose items had none when the tables were counted
 
     @classmethod
     def of(cls, engine: Engine, items: SideTable, users: SideTable) -> "Snapshot":
@@ -40,6 +41,10 @@ class Snapshot:
     @property
     def n_items(self) -> int:
         return self.engine.catalogue.n_items
+
+    @property
+    def side_columns(self) -> list[Name]:
+        return [name for side in (self.items, self.users) for name in (*side.columns, *side.unread)]
 
     @property
     def n_offered(self) -> int:
@@ -58,7 +63,8 @@ class Snapshot:
         names = {own.mode.column: name for name, own in self.items.attributes.items() if own.mode.part == "label"}
         if column not in names:
             raise ValueError(
-                f"max_per names {column!r}, but the items' attributes that hold labels are {list_names(list(names)) or 'none'}; "
+                f"max_per names {column!r}, but the attributes that hold labels are "
+                f"{list_names(list(names)) or 'none'}; "
                 f"fit with it in items, and with roles={{{column!r}: 'label'}}"
             )
         return self.terms_of(names[column])
@@ -73,13 +79,14 @@ class Snapshot:
             offered = extended(offered, n_items, False)
             offered[events.items] = True
         if events.size:
-            engine = engine._replace(recent=engine.recent.added(events, tables.counts, tables.counters, tables.trend))
-        return Snapshot(engine, items, users, offered, self.traits, self.kept)
+            engine = engine.with_events(events)
+        unlearned = (events.items >= n_learned) | (tables.counts[np.minimum(events.items, n_learned - 1), 0] == 0)
+        return Snapshot(engine, items, users, offered, self.traits, self.kept, self.n_unlearned + int(unlearned.sum()))
 
-    def with_new_items(self, n_new: int, terms: dict[str, SparseArray]) -> "Snapshot":
+    def with_new_items(self, attributes: Table) -> "Snapshot":
         """For one call: items that the model has never met, with their attributes."""
-        n_items = self.n_items + n_new
-        items = self.items.added(np.arange(self.n_items, n_items, dtype=np.int32), terms)
+        n_items, items = self.n_items + attributes.n_rows, self.items.detached(attributes.names)
+        items = items.added(np.arange(self.n_items, n_items, dtype=np.int32), items.read(attributes, adding=True))
         engine = _with_items(
             self.engine._replace(catalogue=Catalogue(len(self.engine.tables.counts), [])), items, n_items
         )

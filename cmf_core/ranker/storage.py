@@ -62,9 +62,11 @@ def snapshot_from_document(document: Document, reader: Reader) -> Snapshot:
     layout = _read_layout(document["layout"], tables)
     stored, width = document["weights"], layout.inputs.shape[1]
     weights = t.RankerWeights(
-        *(read_array(stored, name, F4, [width]) for name in ("scales", "reference")),
+        read_array(stored, "scales", F4, [width]),
+        read_array(stored, "reference", F4, [width]),
         _read_network(stored["network"], width),
         None if stored["context_network"] is None else _read_network(stored["context_network"], width),
+        _read_retrieval(stored["retrieval"], len(tables.sources)),
     )
     if tables.user_descriptions and (
         users.batches[0][1].keys() < tables.user_descriptions.keys() or len(users.batches[0][0]) != n_users
@@ -255,3 +257,13 @@ def _read_network(document: Document, n_inputs: int) -> Network:
     if not (2 < len(weights) <= n_inputs + 2 and weights.shape[1] > 0 and weights.shape[1] % 32 == 0):
         raise ValueError("a network does not fit the inputs")
     return Network(weights, read_array(document, "floors", F4, [weights.shape[1]]))
+
+
+def _read_retrieval(document: Document, n_sources: int) -> t.Retrieval:
+    return t.Retrieval(
+        read_array(document, "weights", F4, [n_sources], (0, 1e6)),
+        float(np.clip(read_value(document, "power", float), -2, 2)),
+        check_integer(document["popular_share"], "popular_share", 0, 256),
+        check_integer(document["own_share"], "own_share", 0, 256),
+        check_integer(document["depth"], "depth", 1, 1 << 16),
+    )

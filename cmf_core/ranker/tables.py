@@ -91,8 +91,22 @@ class Layout(NamedTuple):
         return cls(end + 1, counts_at, counts_at + COUNTER_WIDTH, sources_at, np.empty((3, 0), np.int32), [])
 
 
+class Retrieval(NamedTuple):
+    weights: Array  # float32: multiplies each source's
+    power: float  # of an item's count, which multiplies its boost
+    popular_share: int
+    own_share: int
+    depth: int  # of a shortlist
+
+    @classmethod
+    def of(cls, tables: ItemTables, depth: int) -> "Retrieval":
+        """As the feature blocks have it."""
+        return cls(np.ones(len(tables.sources), np.float32), 0.0, tables.popular_share, tables.own_share, depth)
+
+
 class RankerWeights(NamedTuple):
     scales: Array  # float32: an input is log2(1 + value * scale)
     reference: Array  # the inputs of a usual candidate, from which `explain` measures
     network: Network
     context_network: Network | None  # adds to the score of a request that gives a time or a context
+    retrieval: Retrieval

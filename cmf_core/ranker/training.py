@@ -1,4 +1,4 @@
-"""Learning a ranker from a log: tables for each fold, lists from its replayed requests, the networks, and the final tables."""
+"""Learning a ranker: each fold's tables, lists from its replayed requests, the networks, and the final tables."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,27 +9,28 @@ from cmf_core import _native
 from cmf_core.base.sparse import Sparse, starts_of
 from cmf_core.learning.network import Lists, fit_network
 from cmf_core.ranker.builder import Input
+from cmf_core.ranker.calibration import calibrate, retrieving
 from cmf_core.ranker.corpus import Corpus, user_traits
 from cmf_core.ranker.features import fit_blocks
-from cmf_core.ranker.replay import Fold, Replay, folds
+from cmf_core.ranker.replay import Fold, Replay, aside, folds
 from cmf_core.ranker.requests import Bans, Engine
-from cmf_core.ranker.tables import RankerWeights
+from cmf_core.ranker.tables import RankerWeights, Retrieval
 
-DEPTH = 128  # of a shortlist; three times as many gained under 1%
+DEPTH = 128  # of a training list's shortlist; three times as many gained under 1%
 # A training list draws its rivals from the shortlist. Fewer cost less and lose nothing, until lists are scarce.
 LEAST_RIVALS, CANDIDATES = 24, 60_000
 # Some lists set what was wanted against items from the whole catalogue, as given candidates may be.
 WIDE_SHARE, WIDE_WEIGHT, WIDE_RIVALS = 0.1, 0.2, 32
-COLD_RIVALS = 96
+COLD_RIVALS, OUTSIDERS = 96, 4
 # A list with n wanted items weighs n ** (1 - this): between each list counting alike, as in the metrics, and each item.
 LIST_POWER = 0.35
 CONTEXT_EFFORT = 3  # each of the second network's lists has one wanted item, and so teaches less
 
 
-def build_engine(corpus: Corpus, weights: RankerWeights | None = None) -> tuple[Engine, list[Input]]:
+def build_engine(corpus: Corpus) -> tuple[Engine, list[Input]]:
     builder = fit_blocks(corpus)
     tables, layout = builder.finish()
-    return Engine.of(tables, layout, weights), builder.inputs
+    return Engine.of(tables, layout), builder.inputs
 
 
 def learn(corpus: Corpus, counted: bool, advance: Callable[[int], object]) -> Engine:
@@ -39,20 +40,35 @@ def learn(corpus: Corpus, counted: bool, advance: Callable[[int], object]) -> En
     for number, fold in enumerate(folds(corpus.log, corpus.guest, corpus.traits, counted, rng)):
         if fold.past.events.size:
             # An embedding may start from another fold's only if that saw none of this fold's answers.
-            past = replace(corpus, log=fold.past, bases=corpus.bases if number == 0 else {})
-            engine = build_engine(past)[0]
-            for lists, replays in (plain, fold.plain), (contextual, fold.contextual):
-                lists += [training_lists(corpus, engine, fold, replay, rng) for replay in replays if len(replay.askers)]
+            engine = _fold_engine(replace(corpus, bases=corpus.bases if number == 0 else {}), fold)
+            for lists, replays, own in (plain, fold.plain, rng), (contextual, fold.contextual, aside(rng)):
+                lists += [training_lists(corpus, engine, fold, replay, own) for replay in replays if len(replay.askers)]
         advance(1)
     engine, inputs = build_engine(corpus)
     weights = _fit_weights(engine, inputs, plain, contextual, corpus)
-    return Engine.of(engine.tables, engine.layout, weights)
+    retrieval = calibrate(Engine.of(engine.tables, engine.layout, weights), corpus)
+    return with_weights(engine, weights._replace(retrieval=retrieval))
+
+
+def with_weights(engine: Engine, weights: RankerWeights) -> Engine:
+    return Engine.of(retrieving(engine.tables, weights.retrieval), engine.layout, weights)
+
+
+def _fold_engine(corpus: Corpus, fold: Fold) -> Engine:
+    events, recent = fold.past.events, np.zeros(fold.past.events.size, bool)
+    if fold.n_recent and events.times is not None:
+        recent = events.times > np.partition(events.times, -fold.n_recent - 1)[-fold.n_recent - 1]
+    if not recent.any():
+        return build_engine(replace(corpus, log=fold.past))[0]
+    return build_engine(replace(corpus, log=fold.past.where(~recent)))[0].with_events(
+        events.take(np.flatnonzero(recent))
+    )
 
 
 def training_lists(corpus: Corpus, engine: Engine, fold: Fold, replay: Replay, rng: np.random.Generator) -> Lists:
     """A list for each request that finds something wanted. The inputs are not yet scaled."""
     events, n_items, requests = corpus.log.events, corpus.n_items, replay.requests
-    n_requests, seen = len(replay.askers), engine.tables.counts[:, 0] > 0
+    n_requests, seen = len(replay.askers), np.bincount(fold.past.events.items, minlength=n_items) > 0
     if descriptions := engine.tables.user_descriptions:
         terms = {name: corpus.users[name].terms[replay.askers] for name in descriptions}
         requests = requests._replace(traits=Sparse.of(user_traits(terms, descriptions)))
@@ -65,28 +81,32 @@ def training_lists(corpus: Corpus, engine: Engine, fold: Fold, replay: Replay, r
 
     wide = rng.random(n_requests) < (WIDE_SHARE if fold.new_items is None else 1)
     pool = np.flatnonzero(seen) if fold.new_items is None else fold.new_items
-    rivals = np.full((n_requests, max(DEPTH, COLD_RIVALS)), -1, np.int32)
+    rivals = np.full((n_requests, DEPTH + OUTSIDERS), -1, np.int32)
     n_drawn = min(WIDE_RIVALS if fold.new_items is None else COLD_RIVALS, len(pool))
     rivals[wide, :n_drawn] = rng.choice(pool, (wide.sum(), n_drawn))
     narrow, bans = np.flatnonzero(~wide), Bans(seen, own=bool(corpus.traits.may_repeat and not corpus.traits.repeats))
     if not corpus.traits.repeats:
         # What the user behind a stranger had before is no rival: it could not have been wanted, however well it fits.
-        had, askers = engine.tables.log, np.where(requests.users < 0, replay.askers, np.int32(-1))[narrow]
+        had, askers = fold.past, np.where(requests.users < 0, replay.askers, np.int32(-1))[narrow]
         askers[askers == corpus.guest] = -1
         bans = bans._replace(groups=askers, items=Sparse(had.starts, had.events.items, had.events.items))
     rivals[narrow, :DEPTH] = engine.shortlists(requests.take(narrow), bans, DEPTH, corpus.n_threads)
 
+    # Items from outside the shortlist keep the network from fancying those that it never meets there.
+    outsiders = rng.choice(pool, (len(narrow), OUTSIDERS))
+    rivals[narrow, DEPTH:] = np.where((outsiders[..., None] == rivals[narrow, None, :DEPTH]).any(axis=2), -1, outsiders)
     owners, items = np.divmod(keys, n_items)
     among = rivals[owners] == items[:, None]
     hits, places = np.nonzero(among)
     rivals[owners[hits], places] = -1
-    found = among.any(axis=1) | wide[owners]
+    found = among[:, :DEPTH].any(axis=1) | wide[owners]
     owners, items, gains = owners[found], items[found], gains[found]
     n_found = np.bincount(owners, minlength=n_requests)
     kept = np.flatnonzero(n_found)
     rivals, n_found = rivals[kept], n_found[kept]
     n_rivals = int(np.clip(CANDIDATES / (len(kept) + 1), LEAST_RIVALS, DEPTH))
     drawn = (rivals >= 0) & ((rng.random(rivals.shape, np.float32) * DEPTH < n_rivals) | wide[kept, None])
+    drawn[:, DEPTH:] = rivals[:, DEPTH:] >= 0
     starts = starts_of(n_found + drawn.sum(axis=1))
     is_wanted = np.arange(starts[-1]) < (starts[:-1] + n_found).repeat(np.diff(starts))
     candidates, targets = np.empty(starts[-1], np.int32), np.zeros(starts[-1], np.float32)
@@ -130,4 +150,4 @@ def _fit_weights(
         in_context.offsets[:] += network.scores(in_context.inputs)
         priors[:n_plain] = 0
         context_network = fit_network(in_context, priors, corpus.seed, corpus.n_threads, CONTEXT_EFFORT)
-    return RankerWeights(scales, reference, network, context_network)
+    return RankerWeights(scales, reference, network, context_network, Retrieval.of(engine.tables, DEPTH))

@@ -6,7 +6,7 @@ from cmf_core._types import Array
 from cmf_core.base.pairs import distinct_rows
 from cmf_core.flattenings.histories import Events, Histories
 from cmf_core.learning.term_weights import TermWeights
-from cmf_core.ranker.corpus import Described, Traits
+from cmf_core.ranker.corpus import Corpus, Described, Traits
 
 SCREENED_EVENTS = 200_000
 SCREENED_PAIRS = 20_000
@@ -16,21 +16,10 @@ MOST_CONTEXTS, MOST_ATTRIBUTES = 12, 8
 SHUFFLES, SURE = 6, 4  # an attribute must beat this many shuffles of itself by so many standard deviations
 
 
-def measure_traits(
-    log: Histories,
-    people: Histories,
-    n_pairs: int,
-    counted: bool,
-    contexts: list[int],
-    items: dict[str, Described],
-    users: dict[str, Described],
-    seed: int,
-) -> Traits:
-    """`people` is the log without guests, with `n_pairs` distinct pairs of user and item.
-
-    If `counted`, an event's weight says how many times it happened.
-    """
-    rng, events, n_steps = np.random.default_rng(seed), people.events, len(people.step_starts) - 1
+def measure_traits(corpus: Corpus, counted: bool, contexts: list[int]) -> Traits:
+    """`contexts` has the columns that a request may give. If `counted`, a weight says how often its event happened."""
+    log, people, n_pairs, items, users = corpus.log, corpus.people, corpus.counts.nnz, corpus.items, corpus.users
+    rng, events, n_steps = np.random.default_rng(corpus.seed), people.events, len(people.step_starts) - 1
     ordered = n_steps > 1.05 * np.count_nonzero(np.diff(people.starts))
     span = pause = 0.0
     if log.events.times is not None:

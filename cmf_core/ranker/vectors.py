@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._types import Array
+from cmf_core._types import Array, SparseArray
 from cmf_core.base.sparse import Sparse
 from cmf_core.base.top_k import Block, Candidates, top_k
 from cmf_core.flattenings.histories import Events, runs
@@ -72,6 +72,6 @@ def nearest_items(snapshot: Snapshot, items: Array, guest: int, k: int, n_thread
     )
 
 
-def _places(items: Array, listed: Array) -> sp.csr_array:
+def _places(items: Array, listed: Array) -> SparseArray:
     places = np.searchsorted(listed, items).astype(np.int32)
     return Sparse.picking(np.where(np.append(listed, -1)[places] == items, places, np.int32(-1))).to_matrix(len(listed))

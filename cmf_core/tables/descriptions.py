@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from cmf_core._types import Array, Name
 from cmf_core.tables.arrays import combined, is_valid, to_floats, to_numpy
 from cmf_core.tables.cells import is_list
-from cmf_core.tables.modes import MOST_BINS, Mode, plan_modes
+from cmf_core.tables.modes import MOST_BINS, Mode, plan_modes, quantile_edges
 from cmf_core.tables.numbering import is_text
 from cmf_core.tables.patterns import SAMPLED_CELLS, matches
 from cmf_core.tables.roles import assign_roles, split_role
@@ -38,7 +38,11 @@ def plan_descriptions(table: Table, roles: Mapping[Name, str]) -> list[tuple[Mod
                 planned += [(mode, 0) for mode in (Mode(name), *plan_modes(table, name, "number", None))]
                 continue
         planned += [(mode, 0) for mode in plan_modes(table, name, role, notation)[-1:]]
-    return planned
+    # A value spills into its neighbours, so these bins can be finer than an estimator's.
+    return [
+        (mode if mode.edges is None else mode._replace(edges=quantile_edges(mode.values(table), MOST_BINS)), width)
+        for mode, width in planned
+    ]
 
 
 def is_free_text(column: Column) -> bool:
@@ -61,11 +65,13 @@ def _may_be_quantity(column: Column) -> bool:
 
 
 def vector_width(column: Column) -> int:
-    """The length of the first list, in a column of lists of fractional numbers. Otherwise zero."""
+    """The length of the first lists, in a column of floats with fractions or of one length. Otherwise zero."""
     if not (is_list(column.kind) and pa.types.is_floating(column.kind.value_type)):
         return 0
     lists = combined(column.values).drop_null()
-    return int(pc.max(pc.list_value_length(lists[:100])).as_py()) if has_fractions(to_floats(lists.flatten())) else 0
+    lengths = set(pc.list_value_length(lists[:100]).to_pylist()) - {0}
+    regular = len(lengths) == 1 and max(lengths) > 1
+    return max(lengths, default=0) if regular or has_fractions(to_floats(lists.flatten())) else 0
 
 
 def read_vectors(column: Column, width: int) -> Array:

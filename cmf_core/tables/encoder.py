@@ -64,7 +64,7 @@ class Encoder:
         strict: bool = False,
         also: Sequence[Name] = (),
     ) -> Table:
-        """The table under the model's column names. `whole` needs all of them, and `strict` allows no others but `also`."""
+        """The table under the model's column names. `whole` needs them all; `strict` allows only `also` more."""
         table = as_table(data, argument).with_index(self.columns)
         if not table.columns and not table.named:
             return Table({name: [] for name in self.columns}, 0)

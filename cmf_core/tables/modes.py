@@ -97,10 +97,10 @@ def _words(column: Column) -> ArrowArray:
     return split_cells(pc.replace_substring_regex(texts, r"[^\pL\pM\pN]+", " "), " ", lambda words: words)
 
 
-def quantile_edges(values: Array) -> Array:
-    """Edges midway between values, for about the cube root of their count in bins."""
+def quantile_edges(values: Array, n_bins: int | None = None) -> Array:
+    """Edges midway between values, by default for about the cube root of their count in bins."""
     ordered = np.sort(values[np.isfinite(values)])
-    n_bins = int(np.clip(1.5 * len(ordered) ** (1 / 3), 2, MOST_BINS))
+    n_bins = n_bins or int(np.clip(1.5 * len(ordered) ** (1 / 3), 2, MOST_BINS))
     steps = np.flatnonzero(ordered[1:] > ordered[:-1])
     if len(steps) >= n_bins:
         wanted = np.arange(1, n_bins) * len(ordered) / n_bins - 1

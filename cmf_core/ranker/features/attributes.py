@@ -19,12 +19,14 @@ def fit(corpus: Corpus, add: Builder) -> None:
         return
     views = main_views(corpus)
     for name, terms in corpus.item_terms.items():
-        source = Source("terms", *terms.shape, reach=4 * REACH, table=Sparse.of(terms), attribute=name)
-        number = add.source(source, list(views.values()))
+        own = Source("terms", corpus.n_items, terms.shape[1], reach=4 * REACH, table=Sparse.of(terms), attribute=name)
+        number = add.source(own, list(views.values()))
         for v, view in enumerate(views):
             add.input(f"{name}, {view}", Feature(number, v), knee=0.5, prior=0.5 * (v == 0))
     descriptions, n_threads = corpus.item_descriptions, corpus.n_threads
-    terms = sp.hstack([sparse_terms(own, descriptions[name]) for name, own in corpus.item_terms.items()], format="csr")
+    terms = sp.hstack(
+        [sparse_terms(rows, descriptions[name]) for name, rows in corpus.item_terms.items()], format="csr"
+    )
     favoured, n_terms = corpus.audiences**0.2, terms.shape[1]
     postings = top_entries(terms.T.tocsr(), np.ones(n_terms), favoured, POSTINGS, n_threads)
     ones = np.ones(corpus.n_items)

@@ -21,7 +21,9 @@ def cues(counts: SparseArray, column: int, weight: float, n_threads: int | None)
     found = top_entries(counts, np.ones(len(by_row)), (by_item + 1) ** -0.5, LEADING, n_threads)
     leading = found.channel(0).scaled(1 / (found.peaks[:, 0] + np.float32(1e-20)))
     return Source(
-        *("cues", *counts.shape),
+        "cues",
+        len(by_row),
+        len(by_item),
         retrieval=np.full(tables.SLOTS, weight, np.float32),
         table=Sparse.of(counts),
         by_row=(by_row / (by_row.sum() + 1e-20)).astype(np.float32),

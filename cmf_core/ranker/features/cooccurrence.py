@@ -27,12 +27,12 @@ def fit(corpus: Corpus, add: Builder) -> None:
         thinned = thinned.copy()
         thinned.eliminate_zeros()
     powers = np.array([*POWERS.values(), (0, 0)], np.float32)
-    scales = (corpus.audiences[:, None] ** -powers[:, side] for side in (0, 1))
-    found = top_product(corpus.had_by_item, thinned, *scales, NEIGHBOURS, corpus.n_threads)
+    by_row, by_column = (corpus.audiences[:, None] ** -powers[:, side] for side in (0, 1))
+    found = top_product(corpus.had_by_item, thinned, by_row, by_column, NEIGHBOURS, corpus.n_threads)
     views = main_views(corpus)
     source = add.neighbours(found, {view: 1 if view == ALL else 0.3 for view in views.values()}, reach)
     for v, view in enumerate(views):
         for c, channel in enumerate(list(POWERS)[: 1 if v else None]):
             feature = Feature(source, 4 * v + c)
             add.input(f"{channel}, {view}", feature, prior=0.5 * (v == c == 0))
-            add.input(f"relative {channel}, {view}", feature, per=add.of_source(source, feature.index), knee=2)
+            add.input(f"relative {channel}, {view}", feature, per=add.of_source(source, feature.place), knee=2)

@@ -22,10 +22,10 @@ def fit(corpus: Corpus, add: Builder) -> None:
         return
     for number, share in enumerate(HALF_LIVES):
         counter = add.counter(View(seconds=share * span))
-        add.input(f"trend {number}", counter, per=TOTAL_COUNTS + counter.index, knee=0.1, prior=0.1)
+        add.input(f"trend {number}", counter, per=TOTAL_COUNTS + counter.place, knee=0.1, prior=0.1)
     if corpus.traits.n_kinds > 1:
         counter = add.counter(View(seconds=HALF_LIVES[1] * span, kind=0))
-        add.input("goal trend", counter, per=TOTAL_COUNTS + counter.index)
+        add.input("goal trend", counter, per=TOTAL_COUNTS + counter.place)
     add.input("age", Feature("counts", FIRST_SEEN), knee=-span * HALF_LIVES[-1])
     add.input("silence", Feature("counts", LAST_SEEN), knee=-span * HALF_LIVES[-1] / 6)
     add.trend, add.boost, add.popular_share = (

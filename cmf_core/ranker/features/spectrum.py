@@ -44,7 +44,7 @@ def _with_cold_start(corpus: Corpus, vectors: Array) -> tuple[Array, Array | Non
     """With the vectors that their attributes predict for the items that have no events, and those coefficients."""
     if not corpus.item_terms:
         return vectors, None
-    terms, cold = sp.hstack(list(corpus.item_terms.values()), format="csr"), ~vectors.any(axis=1)
+    terms, cold = sp.hstack(list(corpus.item_terms.values()), format="csr"), np.asarray(~vectors.any(axis=1))
     coefficients = fit_cold_start(terms[~cold], vectors[~cold], corpus.n_threads)
     vectors[cold] = unit_rows(sparse_times_dense(terms[cold], coefficients, corpus.n_threads))
     return vectors, coefficients

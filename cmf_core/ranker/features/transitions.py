@@ -17,7 +17,7 @@ READ = {"forward": VIEWS, "closest": ("last", "previous", "recent"), "backward":
 
 
 def lagged(corpus: Corpus) -> Neighbours:
-    """The closest events are those in the same basket if the log has baskets, and otherwise the next: a Markov chain."""
+    """The closest events are those in the same basket if there are baskets, and otherwise the next."""
     log, lags, baskets = corpus.people, np.arange(-LAGS, LAGS + 1), corpus.traits.baskets
     near = DECAY ** np.maximum(np.abs(lags) - 1, 0)
     by_lag = np.column_stack(
@@ -40,7 +40,7 @@ def fit(corpus: Corpus, add: Builder) -> None:
             feature = Feature(source, 4 * list(VIEWS).index(view) + CHANNELS.index(channel))
             add.input(f"{channel}, {view}", feature, prior=0.2 * (view == "recent"))
             if view in ("last", "recent") and channel != "backward":
-                add.input(f"relative {channel}, {view}", feature, per=add.of_source(source, feature.index), knee=2)
+                add.input(f"relative {channel}, {view}", feature, per=add.of_source(source, feature.place), knee=2)
 
     log = corpus.people
     users, items = log.events.users, log.events.items

@@ -1,0 +1,93 @@
+"""Fitting the retrieval to the networks, so that a shortlist holds what scoring every item would put first."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cmf_core import _native
+from cmf_core._types import Array
+from cmf_core.base.sparse import Sparse
+from cmf_core.ranker.corpus import Corpus, user_traits
+from cmf_core.ranker.requests import Bans, Engine, Requests
+from cmf_core.ranker.tables import ItemTables, Retrieval
+
+REQUESTS = 200
+PLACES = 10
+REFERENCE_DEPTH = 2048  # which stands for every item
+DEPTHS = 128, 160, 192, 256, 320, 384, 512  # a list's time grows with them
+AGREEMENT = 0.986  # on the sample, which the search flatters a little
+NOT_WORTH = 0.004  # the last of what the greatest depth would add
+LEAST_GAIN = 0.002
+ROUNDS = 3
+
+
+def retrieving(tables: ItemTables, retrieval: Retrieval) -> ItemTables:
+    """The feature blocks' tables, with their own guesses at the retrieval corrected."""
+    sources = [
+        own._replace(retrieval=own.retrieval * by) for own, by in zip(tables.sources, retrieval.weights, strict=True)
+    ]
+    boosts = tables.boosts
+    if retrieval.power:
+        boosts = ((tables.counts[:, 0] + 1) ** retrieval.power * (1 if boosts is None else boosts)).astype(np.float32)
+    return tables._replace(
+        sources=sources, boosts=boosts, popular_share=retrieval.popular_share, own_share=retrieval.own_share
+    )
+
+
+def calibrate(engine: Engine, corpus: Corpus) -> Retrieval:
+    """By coordinate search at the least depth, and then as deep as it takes."""
+    tables, n_threads = engine.tables, corpus.n_threads
+    best = Retrieval.of(tables, DEPTHS[0])
+    offered, people = tables.counts[:, 0] > 0, corpus.people.events.users
+    if offered.sum() <= DEPTHS[0] or not len(people):
+        return best
+    rng = np.random.default_rng(corpus.seed)
+    users = np.append(
+        rng.choice(people, REQUESTS // 2), rng.choice(np.flatnonzero(np.diff(corpus.people.starts)), REQUESTS // 2)
+    )
+    requests = Requests(users.astype(np.int32))
+    if tables.user_descriptions:
+        terms = {name: corpus.users[name].terms[users] for name in tables.user_descriptions}
+        requests = requests._replace(traits=Sparse.of(user_traits(terms, tables.user_descriptions)))
+    # Every other request excludes what its user has had.
+    had = Sparse(tables.log.starts, tables.log.events.items, tables.log.events.items)
+    bans = Bans(
+        offered, corpus.traits.may_repeat is False, np.where(np.arange(REQUESTS) % 2, users, -1).astype(np.int32), had
+    )
+    wanted = engine.best(requests, bans, None, min(REFERENCE_DEPTH, len(offered)), PLACES, n_threads)[1]
+
+    def agreement(retrieval: Retrieval) -> float:
+        trial = engine._replace(scorer=_native.ranking.Scorer(retrieving(tables, retrieval), engine.layout, None))
+        listed = trial.shortlists(requests, bans, retrieval.depth, n_threads)
+        return float(((listed[:, None] == wanted[..., None]).any(axis=2) | (wanted < 0)).mean())
+
+    share = agreement(best)
+    for _ in range(ROUNDS):
+        before = share
+        for move in range(len(tables.sources) + 3 if share < AGREEMENT else 0):
+            for trial in _moves(best, move, tables):
+                if (found := agreement(trial)) > share + LEAST_GAIN:
+                    best, share = trial, found
+                    break
+        if share == before:
+            break
+    goal = AGREEMENT if share >= AGREEMENT else min(AGREEMENT, agreement(best._replace(depth=DEPTHS[-1])) - NOT_WORTH)
+    for depth in DEPTHS[1:]:
+        if share < goal:
+            share = agreement(best := best._replace(depth=depth))
+    return best
+
+
+def _moves(retrieval: Retrieval, number: int, tables: ItemTables) -> Iterator[Retrieval]:
+    """A step up and a step down in one coordinate."""
+    for sign in 1, -1:
+        if number == 0:
+            yield retrieval._replace(power=retrieval.power + 0.3 * sign)
+        elif number == 1:
+            yield retrieval._replace(popular_share=int(np.clip(retrieval.popular_share * 2.0**sign, 4, 112)))
+        elif number == 2 and retrieval.own_share:
+            yield retrieval._replace(own_share=int(np.clip(retrieval.own_share * 1.4**sign, 8, 192)))
+        elif number > 2 and (source := tables.sources[number - 3]).retrieval.any() and source.column < 0:
+            weights: Array = retrieval.weights.copy()
+            weights[number - 3] *= 4.0**sign
+            yield retrieval._replace(weights=weights)
