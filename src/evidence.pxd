@@ -150,10 +150,12 @@ cdef inline void retrieve_neighbours(const Source* source, const Mix* mix, float
     cdef const uint16_t* values = <const uint16_t*>source.table.values
     cdef const int32_t* columns = source.table.columns
     for h in range(mix.size):
-        prefetch_neighbours(source, mix, h + 1)
+        prefetch_neighbours(source, mix, h + 2)
         weight = 0
         for v in range(source.n_views):
             weight += source.retrieval[v] * mix.weights[h][v]
+        if source.kind == PEERS and mix.weights[h][1] * mix.size < <float>0.7:
+            continue  # the further half add little to a shortlist, and much to its time
         for entry in range(source.table.starts[mix.items[h]], source.table.starts[mix.items[h] + 1] if weight else 0):
             sums[columns[entry]] += weight * from_half(values[SLOTS * entry])
 
@@ -180,7 +182,7 @@ cdef inline void gather_neighbours(
     cdef float* out
     cdef const int32_t* columns = source.table.columns
     for h in range(mix.size):
-        prefetch_neighbours(source, mix, h + 1)
+        prefetch_neighbours(source, mix, h + 2)
         at, stop, weights = source.table.starts[mix.items[h]], source.table.starts[mix.items[h] + 1], mix.weights[h]
         others = source.n_views > 1 and max(weights[1], weights[2], weights[3]) > 0
         while at < stop:

@@ -66,7 +66,7 @@ cdef inline Cues cues_of(const Source* source, const Requests* requests, Py_ssiz
 
 
 cdef inline void begin_request(
-    const Learned* model, const Recent* recent, const Requests* requests, Py_ssize_t row, Workspace* work,
+    const Learned* model, const Recent* recent, const Requests* requests, Py_ssize_t row, Workspace* work, bint scoring,
 ) noexcept nogil:
     """Read the history, and all that does not depend on the candidates. `end_request` must follow."""
     cdef const History* history = &work.history
@@ -90,6 +90,9 @@ cdef inline void begin_request(
             work.cues[s] = cues_of(source, requests, row)
             asked[BY_SOURCE + s * SLOTS * SLOTS] = work.cues[s].size > 0
             work.has_context |= source.column >= 0 and work.cues[s].size > 0
+            continue
+        if not scoring and source.kind in (TERMS, EMBEDDING):  # these do not retrieve
+            work.mixes[s].size = 0
             continue
         mix_views(work.mixes + s, source, model.n_items + requests.extras[s].n_rows, history, &model.views)
         if source.kind == PEERS:

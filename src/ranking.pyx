@@ -142,7 +142,7 @@ cdef void answer(
     cdef const int32_t* items = work.listed
     cdef const int32_t* numbers = work.listed
     cdef float found[CHUNK]
-    begin_request(model, recent, requests, row, work)
+    begin_request(model, recent, requests, row, work, job.scores != NULL or job.inputs != NULL)
     if job.starts:
         at = job.starts[row]
         items, n = job.candidates + at, job.starts[row + 1] - at

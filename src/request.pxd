@@ -7,7 +7,7 @@ from perceptron cimport Network
 from sparse cimport Sparse
 
 cdef enum:
-    CHUNK = 256  # candidates that are scored at a time
+    CHUNK = 576  # candidates that are scored at a time
     BANNED = -1
     # A request's own features, after its total weight in each view.
     UNIT = 16

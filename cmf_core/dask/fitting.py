@@ -48,7 +48,11 @@ def fit(model: M, frame: DaskFrame, *, sample_weight: Name | None = None) -> M:
     if isinstance(model, CMF):
         return model._like(reduce(partial(_fit_cmf, unfitted), CMF.merge)._fitted)
     events = reduce(_pack, PackedEvents.joined)
-    return model._like(unfitted.fit(events.table, sample_weight=events.weights)._fitted)
+    if events.n_events > len(events.columns) and model.repeats == "auto":
+        unfitted.repeats = True  # so that the sums of its rows are read as counts
+    fitted = unfitted.fit(events.table, sample_weight=events.weights)._fitted
+    fitted.n_events += events.n_events - len(events.columns)
+    return model._like(fitted)
 
 
 def _reduce_log(

@@ -7,31 +7,49 @@ import pyarrow as pa
 
 from cmf_core._types import Array, ArrowArray, Name
 from cmf_core.dask.tasks import Partition
-from cmf_core.tables.arrays import combined, without_views
+from cmf_core.tables.arrays import combined, to_arrow, to_floats, without_views
 from cmf_core.tables.numbering import is_text
 from cmf_core.tables.table import Table, as_table
 from cmf_core.tables.text import TEXT
+
+SUMMED_FROM = 1_000_000  # rows
 
 
 class PackedEvents(NamedTuple):
     names: list[Name]
     columns: pa.Table  # by position, since Arrow's names are text
     weights: Array | None
+    n_events: int
 
     @classmethod
     def of(cls, events: Partition, weights: Array | None) -> "PackedEvents":
         table = as_table(events).with_index()
         columns = {str(position): _packed(table.column(name)) for position, name in enumerate(table.names)}
-        return cls(table.names, pa.table(columns), weights)
+        return cls(table.names, pa.table(columns), weights, table.n_rows)
 
     def joined(self, other: "PackedEvents") -> "PackedEvents":
         columns = pa.concat_tables([self.columns, other.columns], promote_options="permissive")
-        weights = None if self.weights is None or other.weights is None else np.append(self.weights, other.weights)
-        return PackedEvents(self.names, columns, weights)
+        weights = None if self.weights is None and other.weights is None else np.append(self.counts, other.counts)
+        return PackedEvents(self.names, columns, weights, self.n_events + other.n_events)._summed()
+
+    @property
+    def counts(self) -> Array:
+        return np.ones(len(self.columns)) if self.weights is None else self.weights
 
     @property
     def table(self) -> Table:
         return Table(dict(zip(self.names, self.columns.columns, strict=True)), len(self.columns), "pandas")
+
+    def _summed(self) -> "PackedEvents":
+        """With each distinct row once, if there are many and that halves them."""
+        keys = self.columns.column_names
+        if len(self.columns) < SUMMED_FROM or any(map(pa.types.is_nested, self.columns.schema.types)):
+            return self
+        weighted = self.columns.unify_dictionaries().append_column("weight", to_arrow(self.counts))
+        summed = weighted.group_by(keys, use_threads=False).aggregate([("weight", "sum")])
+        if 2 * len(summed) > len(self.columns):
+            return self
+        return self._replace(columns=summed.select(keys), weights=to_floats(combined(summed["weight_sum"])))
 
 
 def _packed(column: ArrowArray) -> ArrowArray:

@@ -187,7 +187,7 @@ def _last_steps(log: Histories, guest: int, traits: Traits, number: int, rng: np
 
 def _random_events(log: Histories, guest: int, traits: Traits, counted: bool, rng: np.random.Generator) -> Fold:
     events = log.events
-    chances = (rng.random(log.n_users) * log.n_users < REQUESTS * 0.75)[events.users] * HELD_SHARE
+    chances = (rng.random(log.n_users) * log.n_users < REQUESTS * 0.6)[events.users] * HELD_SHARE
     if counted and events.weights is not None:  # an event that happened several times is held out some of them
         times = rng.binomial(np.ceil(events.weights).astype(np.int64), chances)
         held, left = times > 0, (events.weights - times).astype(np.float32)

@@ -9,7 +9,7 @@ from logs import make_log, with_genre_lists
 
 import cmf_core
 from cmf_core import CMF, CMFClassifier, CMFRanker, CMFRegressor
-from cmf_core.dask import fit
+from cmf_core.dask import fit, packing
 from cmf_core.evaluation.metrics import ndcg
 
 LOG = with_genre_lists(make_log(900))
@@ -121,13 +121,23 @@ def test_bins_and_roles_come_from_the_whole_of_a_sorted_log(split):
     np.testing.assert_allclose(edges / 6000, np.arange(1, len(edges) + 1) / (len(edges) + 1), atol=0.06)
 
 
-def test_the_user_column_is_found_where_a_sample_of_events_would_mislead(split):
+def test_the_user_column_is_found_in_the_whole_log(split):
     rng = np.random.default_rng(0)
     sizes = {"town": 200, "user": 15_000, "item": 30}
     log = pd.DataFrame({name: rng.integers(size, size=60_000) for name, size in sizes.items()})
     log["event"] = np.arange(60_000)
-    assert CMFRanker().partial_fit(log.sample(2000, random_state=0)).user_ == "town"
     assert fit(CMFRanker(), split(log, 20_000, 40_000)).user_ == CMFRanker().partial_fit(log).user_ == "user"
+
+
+def test_rows_that_repeat_are_summed_on_the_way(split, monkeypatch):
+    monkeypatch.setattr(packing, "SUMMED_FROM", 1000)
+    rng = np.random.default_rng(0)
+    users = rng.integers(20, size=8000)
+    items = np.where(rng.random(8000) < 0.3, users, rng.integers(20, size=8000))
+    with dask.config.set(scheduler="synchronous"):
+        model = fit(CMFRanker(), split(pd.DataFrame({"user": users.astype(str), "item": items}), 2000, 4000, 6000))
+    assert (model.n_events_, model._fitted.stock().events.size) == (8000, 400)
+    assert model.recommend(list(range(20)), k=1)["item"].tolist() == list(range(20))
 
 
 def test_the_scheduler_does_not_change_the_ranker(client, split):

@@ -12,6 +12,7 @@ NEIGHBOURS = 100  # twice as many cost half as much time again, and the peers su
 # In a sequence the transitions say more, and these need only be rough.
 REACH, LONGEST = 512, 1000
 SEQUENCE_REACH, SEQUENCE_LONGEST = 16, 60
+MOST_PAIRS = 3e8  # in a large log, a sample of its pairs is as good as all
 # Powers of the degree of the history's item and of the candidate. The first chooses the neighbours: by the cosine, they
 # would be rare items that met by chance.
 POWERS = {"likely": (0.7, 0.1), "cosine": (0.5, 0.5), "count": (0, 0)}
@@ -20,6 +21,8 @@ POWERS = {"likely": (0.7, 0.1), "cosine": (0.5, 0.5), "count": (0, 0)}
 def fit(corpus: Corpus, add: Builder) -> None:
     reach, longest = (SEQUENCE_REACH, SEQUENCE_LONGEST) if corpus.traits.sequential else (REACH, LONGEST)
     had, lengths = corpus.had, np.maximum(np.diff(corpus.had.indptr), 1).astype(np.float32)
+    while longest > 10 and lengths @ np.minimum(lengths, longest) > MOST_PAIRS:
+        longest = longest * 3 // 4
     shares = np.minimum(longest / lengths, 1)
     thinned = with_values(had, had.data * by_entry(had, 1 / (lengths * shares)))
     if shares.min(initial=1) < 1:

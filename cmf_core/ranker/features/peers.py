@@ -9,9 +9,9 @@ from cmf_core.ranker.tables import SLOTS, Source
 
 MOST_USERS = 100_000  # a sample stands for the rest, so that neither this table nor a list's time grows with them
 PEERS = 250
-POSTINGS = 200  # of an item's users: those with the shortest histories, of whom it says most
-LONGEST = 200  # of a peer's items: the most popular
-REACH = 128
+POSTINGS = 100  # of an item's users: those with the shortest histories, of whom it says most
+LONGEST = 100  # of a peer's items: the most popular
+REACH = 64
 
 
 def fit(corpus: Corpus, add: Builder) -> None:
