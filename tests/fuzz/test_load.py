@@ -31,6 +31,15 @@ def rich_model():
     return cmf_core.CMFRegressor().fit(log, y)
 
 
+def rich_ranker():
+    """With every kind of source, and with events, items and users that came by an update."""
+    log, labels = widened(with_genre_lists(make_log(250, 20, 40))), np.arange(45)
+    items = {"item": labels, "title": [f"a thing {n % 5} {n}" for n in labels], "vector": list(np.eye(45, 3) + 0.5)}
+    model = cmf_core.CMFRanker(user="user", goal={"weekend": True}, auto_refit=False)
+    model.fit(log, items, {"user": ["u1", "u2"], "height": [1.5, 1.8]})
+    return model.partial_fit(log[:5].assign(item=50), None, {"user": ["new"], "height": [1.6]})
+
+
 def plant_trees(document):
     """Trees take too many events to grow here."""
     shape = 3, _native.boosting.TREE_LEAVES
@@ -115,15 +124,14 @@ def load_and_use(path, events):
             use()
 
 
-@pytest.mark.parametrize("kind", [*MAKERS, "rich"])
+@pytest.mark.parametrize("kind", [*MAKERS, "rich", "rich ranker"])
 def test_changed_documents_with_a_right_checksum(kind, fuzz, tmp_path):
     path = tmp_path / "model"
-    MAKERS.get(kind, rich_model)().save(path)
+    (MAKERS | {"rich": rich_model, "rich ranker": rich_ranker})[kind]().save(path)
     with path.open("rb") as file:
         original = read_document(file)
-    events = LATER[:20]
+    events = widened(LATER[:20]) if kind.startswith("rich") else LATER[:20]
     if kind == "rich":
-        events = widened(events)
         plant_trees(original)
         write_document(path, original)
         scores_of(cmf_core.load(path), events)
