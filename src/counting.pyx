@@ -3,8 +3,8 @@ from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
-from address cimport address
 from approximate cimport publish_writes
+from buffers cimport address
 from counters cimport COUNTER_WIDTH, COUNTERS, count_event
 from history cimport Events, borrow_events, sort_latest_first, time_of
 

@@ -3,8 +3,8 @@ from libc.math cimport INFINITY, fabsf
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
-from address cimport address
 from approximate cimport add_products, halve_all
+from buffers cimport address
 
 cdef enum:
     VIEWS = 16

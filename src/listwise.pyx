@@ -3,8 +3,8 @@ from libc.math cimport pow, sqrtf
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
-from address cimport address
 from approximate cimport halve_all, signed_log2, where_above
+from buffers cimport address
 from perceptron cimport Network, add_scores, multiply
 from scratch cimport Scratch, reserve
 from simd cimport floats, lanes, prefetch

@@ -3,8 +3,8 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, int64_t, uint16_t
 from libc.string cimport memmove
 
-from address cimport address
 from approximate cimport to_half
+from buffers cimport address
 from scratch cimport Scratch, reserve, share
 from selection cimport keep_largest
 from simd cimport prefetch

@@ -6,7 +6,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t
 from libc.string cimport memchr, memcpy
 
-from address cimport address
+from buffers cimport address
 from evidence cimport CUES, EMBEDDING, NEIGHBOURS, PEERS, SLOTS, TERMS, Cues, Extra, Mix, Source
 from features cimport begin_request, end_request, gather_inputs, score_inputs
 from heap cimport replace_worst, worse

@@ -117,6 +117,8 @@ class Answers:
         table = reader.encoder.match(events, whole=False)
         reader.require(table, [reader.schema.user, reader.schema.item, *reader.schema.goal], "events")
         wanted = reader.events(table, False)[0]
+        if wanted.size and wanted.items.max() < 0:
+            reader.encoder.warn_unknown(reader.schema.item)
         wanted = wanted if wanted.kinds is None else wanted.take(np.flatnonzero(wanted.kinds == 0))
         if not wanted.size:
             raise ValueError("events holds nothing to find")

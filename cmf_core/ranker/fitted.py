@@ -1,6 +1,7 @@
 """What a ranker holds, and the writer's side of it: taking in events, counting again, and learning again."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Self
 
 from cmf_core._atomic import uninterrupted
@@ -72,6 +73,12 @@ class FittedRanker(Fitted):
             current = self.current
             before = Stock(current.engine.recent.events.take(slice(0)), current.items, current.users)
             stock = Intake(self.reader, self.weighing, roles, current.engine.recent.end, {}).read(batch, before)
+            if (
+                batch.items is not None
+                and stock.items.batches
+                and current.differs_from(stock.items, stock.items.batches[-1][0])
+            ):
+                current = replace(current, outdated=True)
             self.current = current.updated(*stock, self.reader.n_items)
             self.n_events += stock.events.size
 
@@ -177,4 +184,9 @@ def _is_stale(current: Snapshot) -> bool:
     tables, n_recent = current.engine.tables, current.engine.recent.size
     growth = n_recent / tables.log.events.size
     turning = growth > TURNOVER_GROWTH and current.n_unlearned > max(TURNOVER * n_recent, 10)
-    return growth > RECOUNT_GROWTH or turning or current.n_items > (1 + RELEARN_GROWTH) * len(tables.counts)
+    return (
+        growth > RECOUNT_GROWTH
+        or turning
+        or current.outdated
+        or current.n_items > (1 + RELEARN_GROWTH) * len(tables.counts)
+    )

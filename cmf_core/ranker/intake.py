@@ -28,12 +28,12 @@ class Weighing(NamedTuple):
 
     @classmethod
     def of(cls, weights: Array | None, repeats: bool | None) -> "Weighing":
-        """Whole numbers of which one is the commonest are counts, as in a summed log. Ratings are not."""
+        """Whole numbers that tail off from one are counts, as in a summed log. Ratings and grades of action are not."""
         if weights is None:
             return cls()
         if repeats is not False and (weights == np.floor(weights)).all() and weights.max() > 1:
             values, counts = np.unique(weights, return_counts=True)
-            if repeats or values[counts.argmax()] == 1:
+            if repeats or (values[counts.argmax()] == 1 and len(values) >= 8 and values[-1] > 10):
                 return cls(1.0, True)
         return cls(float(np.median(weights)), bool(repeats))
 

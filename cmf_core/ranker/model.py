@@ -117,7 +117,7 @@ class CMFRanker(Model[FittedRanker]):
             Side tables, with a key named like the log's column. They may hold labels, numbers, free text and
             embeddings, and labels that have no events yet.
         sample_weight : array of shape (n_events,), optional
-            Not negative. Whole numbers of which one is the commonest count as that many events.
+            Not negative. Whole numbers with a long tail from one, or any with ``repeats=True``, count events.
 
         Returns
         -------
@@ -150,7 +150,8 @@ class CMFRanker(Model[FittedRanker]):
         """Add events or rows of side tables, at the cost of those. The next answer reflects them.
 
         With `auto_refit`, the call that makes the log 2% longer counts the covariances again, and the one that makes
-        it a quarter longer learns everything again. Other threads go on being answered meanwhile.
+        it a quarter longer learns everything again. New attributes for a known item are counted at once, too.
+        Other threads go on being answered meanwhile.
 
         Parameters
         ----------

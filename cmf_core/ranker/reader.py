@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cmf_core._types import Array, Name
+from cmf_core._warnings import warn
 from cmf_core.base.coding import Coding, Codings
 from cmf_core.flattenings.histories import Events, Histories
 from cmf_core.ranker.requests import Requests
 from cmf_core.ranker.schema import Schema
 from cmf_core.tables.arrays import is_valid
 from cmf_core.tables.cells import Cells
-from cmf_core.tables.encoder import Encoder
+from cmf_core.tables.encoder import Encoder, UnknownLabelsWarning
 from cmf_core.tables.numbering import numbering_of
 from cmf_core.tables.table import Table, list_names
 from cmf_core.tables.text import simple_text
@@ -231,8 +232,10 @@ class Reader(NamedTuple):
         assert owners is not None
         histories, groups, n_groups = people.grouped_with(owners)
         groups = np.where(owners.present(), groups, -1)[rows]
-        if groups.max(initial=-1) < 0:
-            people.find(warning=True)
+        if (
+            groups.max(initial=-1) < 0 and len(requests.users) and len(requests.users) <= FEW
+        ):  # a batch may well have none
+            warn("no user in history is among the contexts, so it has no effect", UnknownLabelsWarning)
         if events.size and events.items.max() < 0:
             self.encoder.warn_unknown(schema.item)
         events = events._replace(users=groups, items=np.where(events.items < n_items, events.items, np.int32(-1)))

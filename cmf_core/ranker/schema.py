@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmf_core._types import Array, Name
+from cmf_core._warnings import warn
 from cmf_core.base.attributes import named_attributes
 from cmf_core.ranker.tables import N_KINDS
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.dependence import determines
 from cmf_core.tables.descriptions import vector_width
 from cmf_core.tables.encoder import Encoder
+from cmf_core.tables.epochs import NOTATIONS
+from cmf_core.tables.numbering import renumber
 from cmf_core.tables.objects import label_text
 from cmf_core.tables.roles import assign_roles, given_roles, split_role
 from cmf_core.tables.table import Table, list_names
@@ -80,7 +83,6 @@ def plan_encoder(table: Table, settings: Settings, elsewhere: list[Name]) -> Enc
 def plan_schema(table: Table, encoder: Encoder, settings: Settings, cells: Mapping[int, Cells]) -> Schema:
     """`cells` has every column of labels, by its mode."""
     modes, item = encoder.modes, encoder.position(settings.mode, "mode")
-    time = _clock(table, encoder, settings.time)
     order = None if settings.order is None else [mode.column for mode in modes].index(settings.order)
     goal = {
         encoder.position(name, "goal"): _goal_labels(name, wanted) for name, wanted in (settings.goal or {}).items()
@@ -98,7 +100,15 @@ def plan_schema(table: Table, encoder: Encoder, settings: Settings, cells: Mappi
     }
     user = settings.user
     if user is None and people:
-        user = find_user(people, cells[item], None if time is None else modes[time].values(table), table.source)
+        first = next(iter(_clocks(table, encoder, settings.time, cells[item]).values()), None)
+        user = find_user(people, cells[item], None if first is None else modes[first].values(table), table.source)
+    owners = [cells[item], *([] if user is None else [cells[encoder.position(user, "user")]])]
+    clocks = _clocks(table, encoder, settings.time, *owners)
+    clocks = {name: i for name, i in clocks.items() if name not in attributes or name == settings.time}
+    time = _only_clock(table, clocks, settings, user)
+    for mode, labels in goal.items():
+        if absent := set(labels).difference(cells[mode].texts.to_pylist()):
+            warn(f"no event has {list_names(sorted(absent))} in column {modes[mode].column!r}, though goal names it")
     named = [user, *(modes[i].column for i in (item, time, order, *goal) if i is not None)]
     if declared is None:
         attributes += [
@@ -114,12 +124,28 @@ def plan_schema(table: Table, encoder: Encoder, settings: Settings, cells: Mappi
     return Schema(item, position, time, order, contexts, attributes, goal, _other_kinds(goal, cells))
 
 
-def _clock(table: Table, encoder: Encoder, time: Name | None) -> int | None:
+def _clocks(table: Table, encoder: Encoder, time: Name | None, *owners: Cells) -> dict[Name, int]:
+    """The columns that may say when events happened. A time that an item or a user settles only describes them."""
     clocks = {mode.column: i for i, mode in enumerate(encoder.modes) if mode.part == "period"}
-    if time == "auto" and len(clocks) > 1:
+    if time != "auto":
+        return {} if time is None else {time: clocks[time]}
+    for name, position in list(clocks.items()):
+        moments = renumber(encoder.modes[position].values(table).view(np.int64))[0]
+        for rows, owner in (cells.exploded() for cells in owners):
+            if determines(owner.codes, np.ascontiguousarray(moments[rows])):
+                clocks.pop(name, None)
+    return clocks
+
+
+def _only_clock(table: Table, clocks: dict[Name, int], settings: Settings, user: Name | None) -> int | None:
+    if len(clocks) > 1:
         choices = " or ".join(table.source.argument("time", name) for name in clocks)
         raise ValueError(f"{table.source.place(None)}there are several times; say when events happened with {choices}")
-    return next(iter(clocks.values()), None) if time == "auto" else None if time is None else clocks[time]
+    for name in clocks if user is None and settings.time == "auto" else ():
+        if name not in (settings.roles or {}) and table.times(name).notation in NOTATIONS:
+            choices = " or ".join(table.source.argument(argument, name) for argument in ("user", "time"))
+            raise table.sourced(name).error(None, f"may hold times or the users' ids; say which with {choices}")
+    return next(iter(clocks.values()), None)
 
 
 def _goal_labels(name: Name, wanted: Any) -> list[str]:

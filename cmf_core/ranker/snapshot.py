@@ -29,6 +29,7 @@ class Snapshot:
     traits: Sparse | None  # the users' attributes, as they were when the tables were counted
     kept: dict[Any, Any] = field(default_factory=dict)  # what readers have worked out that holds until the next count
     n_unlearned: int = 0  # recent events whose items had none when the tables were counted
+    outdated: bool = False  # some of the tables' items have other attributes now
 
     @classmethod
     def of(cls, engine: Engine, items: SideTable, users: SideTable) -> "Snapshot":
@@ -81,7 +82,22 @@ class Snapshot:
         if events.size:
             engine = engine.with_events(events)
         unlearned = (events.items >= n_learned) | (tables.counts[np.minimum(events.items, n_learned - 1), 0] == 0)
-        return Snapshot(engine, items, users, offered, self.traits, self.kept, self.n_unlearned + int(unlearned.sum()))
+        return Snapshot(
+            engine,
+            items,
+            users,
+            offered,
+            self.traits,
+            self.kept,
+            self.n_unlearned + int(unlearned.sum()),
+            self.outdated,
+        )
+
+    def differs_from(self, items: SideTable, codes: Array) -> bool:
+        """Whether a side table changes what the tables have learned of some items."""
+        codes = codes[codes < len(self.engine.tables.counts)]
+        names = self.engine.tables.item_descriptions if len(codes) else ()
+        return any((self.items.terms(name, codes) != items.terms(name, codes)).nnz for name in names)
 
     def with_new_items(self, attributes: Table) -> "Snapshot":
         """For one call: items that the model has never met, with their attributes."""

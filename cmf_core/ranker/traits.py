@@ -7,6 +7,7 @@ from cmf_core.base.pairs import distinct_rows
 from cmf_core.flattenings.histories import Events, Histories
 from cmf_core.learning.term_weights import TermWeights
 from cmf_core.ranker.corpus import Corpus, Described, Traits
+from cmf_core.tables.epochs import are_on_calendar
 
 SCREENED_EVENTS = 200_000
 SCREENED_PAIRS = 20_000
@@ -23,7 +24,8 @@ def measure_traits(corpus: Corpus, counted: bool, contexts: list[int]) -> Traits
     ordered = n_steps > 1.05 * np.count_nonzero(np.diff(people.starts))
     span = pause = 0.0
     if log.events.times is not None:
-        early, late = np.quantile(log.events.times[:: log.events.size // 100_000 + 1], [0.01, 1])
+        times = log.events.times[:: log.events.size // 100_000 + 1]
+        early, late = np.quantile(times[times > 0] if are_on_calendar(times) else times, [0.01, 1])  # zero is no time
         assert events.times is not None
         gaps = np.diff(events.times[:SCREENED_EVENTS])[np.diff(events.users[:SCREENED_EVENTS]) == 0]
         span, pause = float(late - early), float(np.median(gaps[gaps > 0]) if gaps.any() else (late - early) / 100)

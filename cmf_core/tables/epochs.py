@@ -14,7 +14,7 @@ _CALENDAR_SECONDS = 1e8, 1e11  # 1973 to 5138, a range that the units do not sha
 _LIKELY_DAYS = 34_700, 51_136
 _POSSIBLE_DAYS = 10_000, 80_000  # 1927 to 2119; as seconds they would all be on one day
 _DAY_OF_1970 = 25_569
-_SENTINEL_SHARE = 0.02  # of zeros and the like, which may stand among times
+_STRAY_SHARE = 0.02
 
 
 def likely_notation(numbers: Array) -> str | None:
@@ -23,9 +23,10 @@ def likely_notation(numbers: Array) -> str | None:
         return None
     if np.isfinite(_from_digits(numbers[:1])).all() and np.isfinite(_from_digits(numbers)).all():
         return DIGITS
+    n_given = max(np.count_nonzero((numbers != 0) & (numbers != -1)), len(numbers) / 4)  # these stand for no time
     for unit, ticks in TICKS_PER_SECOND.items():
         within = np.count_nonzero((numbers >= LIKELY_SECONDS[0] * ticks) & (numbers < LIKELY_SECONDS[1] * ticks))
-        if within > (1 - _SENTINEL_SHARE) * len(numbers):
+        if within > (1 - _STRAY_SHARE) * n_given:
             return unit
     return None
 

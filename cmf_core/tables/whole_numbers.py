@@ -31,6 +31,7 @@ def are_times(table: Table, column: Column) -> bool:
     numbers = table.numbers(column.name).values
     numbers = numbers[np.isfinite(numbers)]
     notation = epochs.likely_notation(numbers)
+    numbers = numbers[numbers > 0]
     distinct = np.unique(numbers)
     if notation is None or len(distinct) < 3:
         return False

@@ -72,7 +72,7 @@ def test_lists_predict_the_goal_and_other_actions_are_evidence():
     log = log.assign(day=START + pd.to_timedelta(log["day"], "D"))
     past, later = log[log["day"] < START + pd.Timedelta(days=100)], log[log["day"] >= START + pd.Timedelta(days=100)]
     assert CMFRanker(goal={"action": ["buy"]}).fit(past).score(later) > 0.8 > CMFRanker().fit(past).score(later)
-    with pytest.raises(ValueError, match="no event has 'purchase'"):
+    with pytest.raises(ValueError, match="no event has 'purchase'"), pytest.warns(UserWarning, match="goal names it"):
         CMFRanker(goal={"action": "purchase"}).fit(past)
 
 
@@ -146,6 +146,41 @@ def test_a_summed_log_gives_the_favourite_and_repeats_overrides():
     for repeats, events, returns in (False, log, False), (True, LOG, True):
         top = CMFRanker(repeats=repeats).fit(events).recommend(USERS, k=200 - 190 * returns)
         assert top.rename(columns={"row": "user"}).merge(events).empty != returns
+
+
+@pytest.mark.parametrize("scale", [[1, 3, 5], [1, 2, 3, 4, 5]])
+def test_ratings_and_grades_are_no_counts(scale):
+    weights = np.random.default_rng(0).choice([1, 1, 1, *scale], len(LOG))
+    model = CMFRanker().fit(LOG, sample_weight=weights)
+    assert not model.repeats_
+    assert model.recommend(USERS).rename(columns={"row": "user"}).merge(LOG).empty
+
+
+@pytest.mark.parametrize("owner", ["user", "item"])
+def test_a_date_that_describes_a_user_or_an_item_is_no_clock(owner):
+    log = LOG.assign(since=START + pd.to_timedelta(LOG[owner] * 37 % 500, "D"))
+    model = CMFRanker().fit(log)
+    assert (model.time_, model.attributes_) == (None, ["since"] * (owner == "item"))
+    assert CMFRanker().fit(log.assign(at=START + pd.to_timedelta(LOG.index, "h"))).time_ == "at"
+
+
+def test_ids_that_look_like_times_are_not_taken_for_the_clock_of_nobody():
+    rng = np.random.default_rng(0)
+    log = {"who": rng.integers(10**9, 12 * 10**8, 500)[rng.integers(500, size=600)], "item": rng.integers(9, size=600)}
+    with pytest.raises(ValueError, match="user='who' or time='who'"):
+        CMFRanker().fit(log)
+
+
+def test_new_attributes_of_a_known_item_count_at_once():
+    model = CMFRanker().fit(LOG, {"item": range(241), "kind": np.arange(241) % 6})
+    asked = {"user": [0, 1], "item": [240, 240]}
+    assert np.diff(model.query(asked)) < 0 < np.diff(model.partial_fit(items={"item": [240], "kind": [1]}).query(asked))
+
+
+def test_a_time_far_in_the_future_is_refused():
+    log = timed(walks()[0])
+    with pytest.raises(ValueError, match="years after"):
+        CMFRanker().fit(log).partial_fit({"user": [1], "item": [1], "at": ["2199-01-01"]})
 
 
 def test_there_is_no_skill_where_items_are_shuffled():

@@ -36,7 +36,7 @@ def role_of(values, untyped=False):
         (SECONDS * 1000 + 7, "time"),
         (SECONDS * 10**6 + PEOPLE, "time"),
         (SECONDS // 86_400 * 86_400, "time"),
-        (np.where(PEOPLE == 0, 0, SECONDS), "time"),
+        (np.where(PEOPLE < 20, 0, SECONDS), "time"),
         (WHEN.strftime("%Y%m%d").astype(int).to_numpy(), "time"),
         (list(WHEN.strftime("%Y-%m-%d")), "time"),
         (list(WHEN.strftime("%Y-%m-%d %H:%M:%S.000000001")), "time"),

@@ -15,18 +15,19 @@ from cmf_core.ranker.corpus import Corpus
 from cmf_core.ranker.tables import MOST_REACH
 
 # Each band of eigenvectors is a low-pass graph filter (Shen et al., 2021), so the network learns the filter's shape.
-BANDS, SEQUENCE_BANDS = (0, 2, 8, 32, 96, 256), (0, 32, 128)
+BANDS, SEQUENCE_BANDS = (0, 2, 8, 32, 96, 256), (0, 32, 96, 256)
 SEQUENCE_REACH = 48
 # Mean degrees that are added to each (Qin and Rohe, 2013). With none, a sparse log's leading vectors are small cliques.
-PSEUDO_COUNT = 2
+PSEUDO_COUNT, SEQUENCE_PSEUDO_COUNT = 2, 1
 
 
 def fit(corpus: Corpus, add: Builder) -> None:
     bands, reach = (SEQUENCE_BANDS, SEQUENCE_REACH) if corpus.traits.sequential else (BANDS, MOST_REACH)
+    pseudo_count = SEQUENCE_PSEUDO_COUNT if corpus.traits.sequential else PSEUDO_COUNT
     lengths, audiences = np.diff(corpus.had.indptr).astype(np.float32), corpus.audiences
     # Where the spectrum is all that there is to go by, active users are damped more.
-    by_user = (lengths + PSEUDO_COUNT * lengths.mean() + 1e-6) ** (-0.5 if corpus.traits.ordered else -0.75)
-    by_item = (audiences + PSEUDO_COUNT * audiences.mean()) ** -0.5
+    by_user = (lengths + pseudo_count * lengths.mean() + 1e-6) ** (-0.5 if corpus.traits.ordered else -0.75)
+    by_item = (audiences + pseudo_count * audiences.mean()) ** -0.5
     matrices = scaled(corpus.had, by_user, by_item), scaled(corpus.had_by_item, by_item, by_user)
     vectors, values = corpus.embed("spectrum", *matrices, bands[-1])
 
