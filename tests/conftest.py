@@ -5,11 +5,18 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from cmf_core import _native, _threads
+from cmf_core.learning import network
 
 settings.register_profile(
     "quick", max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+def pytest_configure():
+    # Instrumented, the ranker's training is a hundred times slower, and one pass reaches all of it.
+    if "libasan" in os.environ.get("LD_PRELOAD", ""):
+        network.EPOCHS = 1, 1
 
 
 @pytest.fixture(params=_native.available_paths())
