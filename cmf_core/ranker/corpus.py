@@ -28,6 +28,7 @@ class Traits(NamedTuple):
     span: float  # of the clock in seconds, or zero
     pause: float  # the usual time between a user's steps
     repeat_share: float  # of events whose user had the item before
+    n_pairs: int  # distinct, of user and item
     n_kinds: int
     contexts: list[int]  # those that say something of the item
     item_attributes: list[str]
@@ -45,7 +46,7 @@ class Traits(NamedTuple):
         return self.repeat_share > 0.002
 
 
-UNMEASURED = Traits(False, False, 0.0, 0.0, 0.0, 1, [], [], [])
+UNMEASURED = Traits(False, False, 0.0, 0.0, 0.0, 0, 1, [], [], [])
 
 
 class Described(NamedTuple):

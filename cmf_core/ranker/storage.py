@@ -103,6 +103,7 @@ def schema_from_document(document: Document, encoder: Encoder) -> Schema:
 def traits_from_document(document: Document, schema: Schema, snapshot: Snapshot) -> Traits:
     traits, tables = Traits(**document), snapshot.engine.tables
     numbers = [read_value(document, name, float) for name in ("span", "pause", "repeat_share")]
+    check_integer(traits.n_pairs, "n_pairs")
     check_integer(traits.n_kinds, "n_kinds", 1, t.N_KINDS)
     if not (
         0 <= min(numbers) <= max(numbers) < SANE[1]

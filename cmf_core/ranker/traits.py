@@ -38,6 +38,7 @@ def measure_traits(corpus: Corpus, counted: bool, contexts: list[int]) -> Traits
         span=span,
         pause=pause,
         repeat_share=(max(total - n_pairs, 0) + 0.1) / (total + 1),
+        n_pairs=int(n_pairs),
         n_kinds=1 if log.events.kinds is None else int(log.events.kinds.max()) + 1,
         contexts=sorted(sorted((c for c in gains if gains[c] > LEAST_GAIN), key=lambda c: -gains[c])[:MOST_CONTEXTS]),
         item_attributes=_telling(items, events.users, events.items, rng),

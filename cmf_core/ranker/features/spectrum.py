@@ -18,12 +18,13 @@ from cmf_core.ranker.tables import MOST_REACH
 BANDS, SEQUENCE_BANDS = (0, 2, 8, 32, 96, 256), (0, 32, 96, 256)
 SEQUENCE_REACH = 48
 # Mean degrees that are added to each (Qin and Rohe, 2013). With none, a sparse log's leading vectors are small cliques.
-PSEUDO_COUNT, SEQUENCE_PSEUDO_COUNT = 2, 1
+# Large logs of sets did best with two, and small ones and sequences with one.
+PSEUDO_COUNTS, LARGE = (1, 2), 100_000
 
 
 def fit(corpus: Corpus, add: Builder) -> None:
     bands, reach = (SEQUENCE_BANDS, SEQUENCE_REACH) if corpus.traits.sequential else (BANDS, MOST_REACH)
-    pseudo_count = SEQUENCE_PSEUDO_COUNT if corpus.traits.sequential else PSEUDO_COUNT
+    pseudo_count = PSEUDO_COUNTS[corpus.traits.n_pairs > LARGE and not corpus.traits.sequential]
     lengths, audiences = np.diff(corpus.had.indptr).astype(np.float32), corpus.audiences
     # Where the spectrum is all that there is to go by, active users are damped more.
     by_user = (lengths + pseudo_count * lengths.mean() + 1e-6) ** (-0.5 if corpus.traits.ordered else -0.75)
