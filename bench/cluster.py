@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 N_WORKERS, MEMORY_LIMIT = 2, 800e6
 N_FILES, FILE_EVENTS = 120, 500_000
-# The ranker's counts must fit in memory, so its log has few distinct pairs of user and item.
+# The ranker's distinct rows must fit in memory, so its log has few pairs of user and item.
 LABELS = {"CMF": (200_000, 30_000), "CMFRanker": (2000, 500)}
 
 

@@ -109,6 +109,7 @@ def test_the_least_limit_of_the_cgroups_above_counts(tmp_path, monkeypatch, own,
 
 SAVE = """
 import os, signal, sys, threading, time, cmf_core
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # nohup would have it ignored
 path, number, how = sys.argv[1:]
 if how == "named":
     del os.O_TMPFILE

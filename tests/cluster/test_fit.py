@@ -48,11 +48,8 @@ def assert_same_cmf(model, expected):
 
 def assert_as_good(ranker, expected):
     assert (ranker.n_events_, ranker.user_, ranker.attributes_) == (len(TRAINING), "user", ["genre"])
-    ours, theirs = (model._fitted.counts.tallies(model._fitted.sizes) for model in (ranker, expected))
-    for modes, tally in theirs.items():
-        np.testing.assert_array_equal([*ours[modes].columns(), ours[modes].weights], [*tally.columns(), tally.weights])
     assert ndcg_of(expected) > 0.3
-    assert ndcg_of(ranker) == pytest.approx(ndcg_of(expected), rel=0.01)
+    np.testing.assert_array_equal(ranker.query(HELD_OUT[:500]), expected.query(HELD_OUT[:500]))
 
 
 def killing_a_worker(frame, folder, reading):

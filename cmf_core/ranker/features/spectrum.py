@@ -17,6 +17,7 @@ from cmf_core.ranker.tables import MOST_REACH
 # Each band of eigenvectors is a low-pass graph filter (Shen et al., 2021), so the network learns the filter's shape.
 BANDS, SEQUENCE_BANDS = (0, 2, 8, 32, 96, 256), (0, 32, 96, 256)
 SEQUENCE_REACH = 48
+LONG_SEQUENCES = 500_000  # pairs, from which the upper half of the rank costs a tenth of the time and adds under 1%
 # Mean degrees that are added to each (Qin and Rohe, 2013). With none, a sparse log's leading vectors are small cliques.
 # Large logs of sets did best with two, and small ones and sequences with one.
 PSEUDO_COUNTS, LARGE = (1, 2), 100_000
@@ -24,6 +25,8 @@ PSEUDO_COUNTS, LARGE = (1, 2), 100_000
 
 def fit(corpus: Corpus, add: Builder) -> None:
     bands, reach = (SEQUENCE_BANDS, SEQUENCE_REACH) if corpus.traits.sequential else (BANDS, MOST_REACH)
+    if corpus.traits.sequential and corpus.traits.n_pairs > LONG_SEQUENCES:
+        bands = (0, 32, 128)
     pseudo_count = PSEUDO_COUNTS[corpus.traits.n_pairs > LARGE and not corpus.traits.sequential]
     lengths, audiences = np.diff(corpus.had.indptr).astype(np.float32), corpus.audiences
     # Where the spectrum is all that there is to go by, active users are damped more.
