@@ -23,7 +23,7 @@ def likely_notation(numbers: Array) -> str | None:
         return None
     if np.isfinite(_from_digits(numbers[:1])).all() and np.isfinite(_from_digits(numbers)).all():
         return DIGITS
-    n_given = max(np.count_nonzero((numbers != 0) & (numbers != -1)), len(numbers) / 4)  # these stand for no time
+    n_given = max(int(np.sum((numbers != 0) & (numbers != -1))), len(numbers) // 4)  # those stand for no time
     for unit, ticks in TICKS_PER_SECOND.items():
         within = np.count_nonzero((numbers >= LIKELY_SECONDS[0] * ticks) & (numbers < LIKELY_SECONDS[1] * ticks))
         if within > (1 - _STRAY_SHARE) * n_given:

@@ -24,6 +24,7 @@ PSEUDO_COUNTS, LARGE = (1, 2), 100_000
 
 
 def fit(corpus: Corpus, add: Builder) -> None:
+    bands: tuple[int, ...]
     bands, reach = (SEQUENCE_BANDS, SEQUENCE_REACH) if corpus.traits.sequential else (BANDS, MOST_REACH)
     if corpus.traits.sequential and corpus.traits.n_pairs > LONG_SEQUENCES:
         bands = (0, 32, 128)
