@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from cmf_core import tensor as tensor
     from cmf_core.base.files import ModelFileError as ModelFileError
     from cmf_core.cmf.model import CMF as CMF
-    from cmf_core.estimators.models import CMFClassifier as CMFClassifier
-    from cmf_core.estimators.models import CMFRegressor as CMFRegressor
+    from cmf_core.estimators.classifier import CMFClassifier as CMFClassifier
+    from cmf_core.estimators.regressor import CMFRegressor as CMFRegressor
     from cmf_core.evaluation.report import evaluate as evaluate
     from cmf_core.loading import load as load
     from cmf_core.ranker.model import CMFRanker as CMFRanker
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 # Loaded on first use, so that `import cmf_core.tensor` needs NumPy and SciPy only.
 _HOMES = {
     "CMF": "cmf.model",
-    "CMFClassifier": "estimators.models",
+    "CMFClassifier": "estimators.classifier",
     "CMFRanker": "ranker.model",
-    "CMFRegressor": "estimators.models",
+    "CMFRegressor": "estimators.regressor",
     "ModelFileError": "base.files",
     "UnknownLabelsWarning": "tables.encoder",
     "evaluate": "evaluation.report",

@@ -26,8 +26,9 @@ def read_array(
     dtype: Any,
     shape: Sequence[int | None],
     within: tuple[float, float] | None = None,
+    finite: bool = True,
 ) -> Array:
-    """A finite, contiguous array of this type and shape (None is any size), with values in [low, high) if given."""
+    """A contiguous array of this type and shape (None is any size), with values in [low, high) if given."""
     array = document[key]
     if not isinstance(array, np.ndarray) or array.dtype.newbyteorder("=") != dtype:
         raise ValueError(f"{key} is not an array of {np.dtype(dtype)}")
@@ -35,7 +36,8 @@ def read_array(
         size not in (None, found) for size, found in zip(shape, array.shape, strict=True)
     ):
         raise ValueError(f"{key} has the shape {array.shape}, which does not fit the rest of the model")
-    check_finite(array, str(key))
+    if finite:
+        check_finite(array, str(key))
     if within is not None and array.size and not within[0] <= array.min() <= array.max() < within[1]:
         raise ValueError(f"{key} holds values out of range")
     return contiguous(array, dtype)

@@ -2,28 +2,13 @@
 
 import os
 import pkgutil
-from collections.abc import Mapping
 from typing import Any
 
 from cmf_core._types import Document
 from cmf_core.base.files import ModelFileError, read_document
 from cmf_core.base.migrations import command_notes
 
-_PUBLIC = {kind: f"cmf_core:{kind}" for kind in ("CMF", "CMFClassifier", "CMFRegressor", "CMFRanker")}
-_PLAIN = {
-    "CMFClassifier": "cmf_core.estimators.classifier:Classifier",
-    "CMFRegressor": "cmf_core.estimators.regressor:Regressor",
-}
-
-
-def load(path: str | os.PathLike[str]) -> Any:
-    """The model that `save` wrote. No code in the file is run. A damaged or foreign file raises ModelFileError."""
-    return _load(path, _PUBLIC)
-
-
-def load_plain(path: str | os.PathLike[str]) -> Any:
-    """`load`, with no scikit-learn around an estimator."""
-    return _load(path, _PUBLIC | _PLAIN)
+_KINDS = "CMF", "CMFClassifier", "CMFRegressor", "CMFRanker"
 
 
 def _pass_on_separators(document: Document) -> None:
@@ -36,14 +21,15 @@ def _pass_on_separators(document: Document) -> None:
             attribute["separator"] = attribute["separator"] or marks.get(attribute["mode"]["column"])
 
 
-def _load(path: str | os.PathLike[str], classes: Mapping[str, str]) -> Any:
+def load(path: str | os.PathLike[str]) -> Any:
+    """The model that `save` wrote. No code in the file is run. A damaged or foreign file raises ModelFileError."""
     with open(path, "rb") as file:
         try:
             document = read_document(file)
-            if document["model"] not in classes:
+            if document["model"] not in _KINDS:
                 raise ModelFileError(f"it holds a {document['model']!r}, which this cmf-core lacks; upgrade it")
             _pass_on_separators(document)
-            return pkgutil.resolve_name(classes[document["model"]])._from_document(document)
+            return pkgutil.resolve_name(f"cmf_core:{document['model']}")._from_document(document)
         except ModelFileError as error:
             raise ModelFileError(f"cannot load {os.fspath(path)}: {error}") from None
         except MemoryError:

@@ -45,6 +45,13 @@ static inline void add_products(float *out, const float *a, const float *b, floa
     for (int i = 0; i < n; i++) out[i] += weight * a[i] * b[i];
 }
 
+/* Moves the events that stand at a tree's node to its children. */
+static inline void pass_node(uint8_t *nodes, const uint8_t *bins, uint8_t node, uint8_t cut, int n)
+{
+#pragma omp simd
+    for (int i = 0; i < n; i++) nodes[i] += (uint8_t)(node + (bins[i] > cut)) & (uint8_t)-(nodes[i] == node);
+}
+
 #if defined(__GNUC__) || defined(__clang__)
 typedef float quartet __attribute__((vector_size(16), aligned(4), may_alias));
 typedef uint32_t half_pairs __attribute__((vector_size(VECTOR_BYTES), aligned(2), may_alias));

@@ -1,4 +1,4 @@
-from libc.stdint cimport uint16_t, uint32_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t
 
 from simd cimport floats
 
@@ -15,6 +15,7 @@ cdef extern from "approximate.h" nogil:
     floats where_above(floats x, floats floor, floats value)
     void halve_all(float* x, int n)
     void add_products(float* out, const float* a, const float* b, float weight, int n)
+    void pass_node(uint8_t* nodes, const uint8_t* bins, uint8_t node, uint8_t cut, int n)
     void add_quartet(float* out, const float* x, float weight)
     void from_four_halves(float* out, const uint16_t* x)
     void publish_writes()

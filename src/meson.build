@@ -7,7 +7,7 @@ libm = cc.find_library('m', required: false)
 package = '_cmf_kernels'
 portable_modules = ['runtime', 'eigen', 'labels', 'draws', 'objects', 'checks', 'codes', 'counting']
 vector_modules = ['events', 'sweeps', 'products', 'topk', 'pairs', 'terms', 'readout', 'boosting']
-vector_modules += ['ranking', 'neighbours', 'listwise']
+vector_modules += ['forest', 'screening', 'ranking', 'neighbours', 'listwise']
 
 # MSVC has no vector types, so it gets one scalar path. clang-cl has them.
 msvc = cc.get_id() == 'msvc'
@@ -33,6 +33,9 @@ if not msvc
     '-Wno-unused-function',
   )
 endif
+
+# GCC fuses the passes over two nodes of a tree, and then fails to vectorise them.
+tree_flags = cc.get_supported_arguments('-fno-loop-unroll-and-jam')
 
 directives = [
   'boundscheck=@0@'.format(get_option('boundscheck').to_string('True', 'False')),
@@ -66,7 +69,7 @@ foreach module : portable_modules + vector_modules
     py.extension_module(
       name,
       source,
-      c_args: common_flags + flags,
+      c_args: common_flags + flags + (module in ['forest', 'boosting'] ? tree_flags : []),
       dependencies: [openmp, libm],
       limited_api: '3.11',
       subdir: package,

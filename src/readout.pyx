@@ -134,3 +134,32 @@ cdef class Reader:
                 summarise(
                     &out[1 + size + number, 0], size * n, own, &cells[own.flattening, 0], n, mean_prior, error_prior,
                 )
+
+
+cdef inline float standardised(float value, float centre, float scale, float limit) noexcept nogil:
+    return min(max((value - centre) * scale, -limit), limit)
+
+
+def polynomial(
+    double[::1] out, const float[:, ::1] features, double intercept, double slope, const float[:, ::1] centres,
+    const float[:, ::1] scales, float limit, const float[:, ::1] coefficients,
+):
+    """out = a line in the first feature + the sum of s x (c0 + c1 x the first s + c2 x s^2).
+
+    Each s is a feature, standardised and clipped at `limit`.
+    """
+    cdef Py_ssize_t feature, i, n = features.shape[1]
+    cdef float value, centre, scale, linear, crossed, cubic
+    cdef Scratch memory
+    _owner = reserve(&memory, 1, n * sizeof(float))
+    cdef float* first = <float*>memory.start
+    with nogil:
+        for i in range(n):
+            out[i] = intercept + slope * features[0, i]
+            first[i] = standardised(features[0, i], centres[0, 0], scales[0, 0], limit)
+        for feature in range(features.shape[0]):
+            centre, scale = centres[feature, 0], scales[feature, 0]
+            linear, crossed, cubic = coefficients[0, feature], coefficients[1, feature], coefficients[2, feature]
+            for i in range(n if linear or crossed or cubic else 0):
+                value = standardised(features[feature, i], centre, scale, limit)
+                out[i] += value * (linear + <double>crossed * first[i] + <double>cubic * value * value)

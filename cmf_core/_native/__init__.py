@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from . import draws as draws
     from . import eigen as eigen
     from . import events as events
+    from . import forest as forest
     from . import labels as labels
     from . import listwise as listwise
     from . import neighbours as neighbours
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from . import ranking as ranking
     from . import readout as readout
     from . import runtime as runtime
+    from . import screening as screening
     from . import sweeps as sweeps
     from . import terms as terms
     from . import topk as topk

@@ -8,3 +8,14 @@ class Reader:
     def features(
         self, out: Array, totals: Array, parts: Array, cells: Array, mean_prior: float, error_prior: float
     ) -> None: ...
+
+def polynomial(
+    out: Array,
+    features: Array,
+    intercept: float,
+    slope: float,
+    centres: Array,
+    scales: Array,
+    limit: float,
+    coefficients: Array,
+) -> None: ...

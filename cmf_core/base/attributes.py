@@ -14,6 +14,8 @@ from cmf_core.tables.dependence import determines
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.table import list_names
 
+MOST_DESCRIBED = 16  # modes whose attributes are sought, so that the search is linear in the columns
+
 # By (described mode, attribute's mode): the attribute's latest code for each code of the described mode, or -1.
 Attributes = dict[tuple[int, int], Array]
 
@@ -36,10 +38,10 @@ def named_attributes(encoder: Encoder, attributes: Any) -> list[tuple[int, int]]
 
 
 def find_attributes(codes: Array, counts: Sequence[Array], modes: Sequence[int]) -> list[tuple[int, int]]:
-    """For each of `modes`, the other modes in which nearly every one of its labels has one value."""
+    """For those of `modes` that have most labels, the other modes in which nearly every label has one value."""
     return [
         (mode, other)
-        for mode in modes
+        for mode in sorted(sorted(modes, key=lambda mode: -len(counts[mode]))[:MOST_DESCRIBED])
         for other, theirs in enumerate(counts)
         if other != mode and len(theirs) <= len(counts[mode])
         if determines(codes[mode], codes[other], counts[mode], theirs)

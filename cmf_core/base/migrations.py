@@ -29,8 +29,20 @@ def from_format_1(document: Document) -> None:
     for mode in encoder["modes"]:
         notation = notations.get(mode["column"])
         fits = mode["part"] != "label" and (notation in (".", ",")) == (mode["part"] == "number")
-        mode["notation"] = notation if fits else None
+        mode["notation"], mode["width"] = notation if fits else None, 0
         _spell_out_decimals(mode["labels"])
+    if "scores" in document["fitted"]:
+        _estimator_from_format_1(document["fitted"])
+
+
+def _estimator_from_format_1(fitted: Document) -> None:
+    """It read no raw numbers or terms and kept no events, and its second stage had one importance of its own."""
+    fitted.update(most_weight=0.0, recollection=None, attribute_numbers=[])
+    fitted["space"].update(quantities={}, term_weights={})
+    for score in fitted["scores"]:
+        by_flattening, adjustment = score["importances"][:-1].copy(), score["importances"][-1]
+        by_flattening[score["leading"]] += adjustment / len(score["leading"])
+        score.update(numbered=[], importances=by_flattening)
 
 
 def _spell_out_decimals(labels: Document) -> None:

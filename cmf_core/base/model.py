@@ -1,6 +1,5 @@
 """What every model does in the same way: parameters, saving, pickling and recommending."""
 
-import inspect
 import os
 from abc import ABC
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,6 +7,8 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 
 from cmf_core._checks import check_weights
 from cmf_core._types import Array, Document, Name, TableLike
@@ -36,35 +37,17 @@ class ByMode(list[Any]):
 F = TypeVar("F", bound=Fitted)
 
 
-class Model(ABC, Generic[F]):
+class Model(BaseEstimator, ABC, Generic[F]):  # type: ignore[misc]
     kind: ClassVar[str]  # the public class, as a model file names it
     _fitted_type: ClassVar[type[Fitted]]
     _fit_result: F
     n_threads: int | None
     progress: bool | None
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments."""
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
-
-    def set_params(self, **params: Any) -> Self:
-        """Change arguments. All but `n_threads` and `progress` take effect at the next `fit`."""
-        if unknown := params.keys() - self.get_params().keys():
-            raise ValueError(f"{type(self).__name__} has no parameter {', '.join(map(repr, sorted(unknown)))}")
-        self.__dict__.update(params)
-        return self
-
-    def __repr__(self) -> str:
-        defaults = inspect.signature(type(self)).parameters
-        changed = (f"{k}={v!r}" for k, v in self.get_params().items() if repr(v) != repr(defaults[k].default))
-        return f"{type(self).__name__}({', '.join(changed)})"
-
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import InputTags, Tags, TargetTags
-
-        return Tags(
-            None, TargetTags(required=False), input_tags=InputTags(allow_nan=True, categorical=True, string=True)
-        )
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fit_result" in self.__dict__
@@ -72,8 +55,6 @@ class Model(ABC, Generic[F]):
     @property
     def _fitted(self) -> F:
         if "_fit_result" not in self.__dict__:
-            from sklearn.exceptions import NotFittedError
-
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
         return self._fit_result
 
@@ -142,7 +123,7 @@ class Model(ABC, Generic[F]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, which replaces any earlier one only once it is complete."""
         fitted = self._fitted
-        params = {key: _plain_parameter(value) for key, value in Model.get_params(self).items()}
+        params = {key: _plain_parameter(value) for key, value in self.get_params(deep=False).items()}
         with fitted.lock:
             write_document(
                 path, {"model": self.kind, "params": params, "metadata": self.metadata, "fitted": fitted.to_document()}

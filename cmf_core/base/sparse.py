@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from cmf_core import _native
 from cmf_core._checks import contiguous
 from cmf_core._documents import read_array
+from cmf_core._threads import thread_count
 from cmf_core._types import Array, Document, SparseArray
 
 
@@ -100,3 +101,12 @@ def take_rows(table: Array, codes: Array) -> Array:
     rows = table.take(codes, axis=0)
     rows[codes < 0] = 0
     return rows
+
+
+def sparse_times_dense(matrix: Sparse | SparseArray, dense: Array, n_threads: int | None) -> Array:
+    sparse = Sparse.of(matrix)
+    product = np.zeros((len(sparse.starts) - 1, dense.shape[1]), np.float32)
+    if product.size and len(dense):
+        threads = thread_count(n_threads, len(sparse.values) * dense.shape[1] / 16)
+        _native.pairs.multiply(sparse, contiguous(dense, np.float32), product, threads)
+    return product

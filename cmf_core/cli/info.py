@@ -50,9 +50,9 @@ def _model_facts(path: str) -> dict[str, Any]:
     from cmf_core.base.migrations import command_notes
     from cmf_core.cli.choices import column_facts, side_facts, task_facts
     from cmf_core.cli.classes import class_texts
-    from cmf_core.loading import load_plain
+    from cmf_core.loading import load
 
-    model = load_plain(path)
+    model = load(path)
     notes = command_notes(model.metadata)
     facts: dict[str, Any] = {"model": model.kind, "events": model.n_events_}
     if notes.get("target") is not None:

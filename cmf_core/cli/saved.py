@@ -18,7 +18,7 @@ from cmf_core.cli.spelling import warn_of_unsplit
 from cmf_core.files.names import respell
 from cmf_core.files.rows import Rows
 from cmf_core.files.source import read_batches
-from cmf_core.loading import load_plain
+from cmf_core.loading import load
 from cmf_core.tables.encoder import UnknownLabelsWarning
 from cmf_core.tables.table import Table, list_names
 
@@ -28,7 +28,7 @@ _RANKER_OPTIONS = ("history", "max_per", "items", "users", "role", "refit")
 
 def load_for(arguments: argparse.Namespace) -> Any:
     """The model, if it can do what the command asks."""
-    model = load_plain(arguments.model)
+    model = load(arguments.model)
     asked = [arguments.command] if arguments.command in _RANKER_COMMANDS else given_options(arguments, _RANKER_OPTIONS)
     if asked and not hasattr(model, "mode_"):
         raise UsageError(f"{asked[0]} is for a ranker, which fit --mode builds, and this model is a {model.kind}")
@@ -53,7 +53,7 @@ class SavedModel:
         separators = {self.column(name, "--multi", new): mark for name, mark in arguments.multi}
         self.separators = notes.get("multi", {}) | separators
         self.reading = self.options._replace(na=(*notes.get("na", ()), *self.options.na))
-        self.embeddings = [str(own.mode.column) for own in attributes if own.n_coordinates]
+        self.embeddings = [str(own.mode.column) for own in attributes if own.mode.width]
         self._unchecked = {name for name, role in self.roles.items() if role == "label"}
 
     @classmethod

@@ -17,8 +17,9 @@ from cmf_core.files.rows import Rows
 from cmf_core.files.source import read_whole
 from cmf_core.tables.arrays import combined
 from cmf_core.tables.cells import is_list
-from cmf_core.tables.descriptions import is_free_text, vector_width
+from cmf_core.tables.embeddings import vector_width
 from cmf_core.tables.numbering import is_text
+from cmf_core.tables.roles import is_free_text
 from cmf_core.tables.source import Column
 from cmf_core.tables.table import Table
 

@@ -46,11 +46,11 @@ def new_model(arguments: argparse.Namespace, roles: dict[Any, str], events: Tabl
         )
         return ranker, None
 
-    from cmf_core.estimators.classifier import Classifier
-    from cmf_core.estimators.regressor import Regressor
+    from cmf_core.estimators.classifier import CMFClassifier
+    from cmf_core.estimators.regressor import CMFRegressor
 
     kind, outcomes = read_outcome(events, arguments.target, arguments.model)
-    return (Classifier if kind == "classifier" else Regressor)(**settings), outcomes
+    return (CMFClassifier if kind == "classifier" else CMFRegressor)(**settings), outcomes
 
 
 def _gathered(pairs: list[tuple[str, tuple[str, ...]]] | None) -> dict[Any, list[str]]:

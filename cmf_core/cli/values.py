@@ -5,7 +5,7 @@ import codecs
 from collections.abc import Callable
 
 FORMATS = ("csv", "tsv", "jsonl", "parquet", "xlsx", "xls", "ods")
-ROLES = ("label", "number", "time", "text", "ignore")
+ROLES = ("label", "number", "time", "text", "embedding", "ignore")
 
 
 def name_list(text: str) -> tuple[str, ...]:

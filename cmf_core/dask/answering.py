@@ -13,7 +13,8 @@ from cmf_core.base.exclusions import key_columns
 from cmf_core.base.model import Model
 from cmf_core.dask.parcel import Parcel
 from cmf_core.dask.tasks import DaskFrame, Delayed, Partition, check_frame, shared
-from cmf_core.estimators.models import CMFClassifier, CMFRegressor
+from cmf_core.estimators.classifier import CMFClassifier
+from cmf_core.estimators.regressor import CMFRegressor
 from cmf_core.ranker.model import CMFRanker
 from cmf_core.tables.table import as_table, list_names
 

@@ -6,18 +6,51 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
 
 from cmf_core._types import Array, Name, TableLike
 from cmf_core.base.recommend import recommend
 from cmf_core.estimators import inputs
 from cmf_core.estimators.estimator import Estimator
-from cmf_core.estimators.targets import Target
 from cmf_core.tables.outcomes import positive_class
 
 MOST_CLASSES = 1000
 
 
-class Classifier(Estimator):
+class CMFClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """Calibrated probabilities of two or more classes, from a table of labels, numbers, times and text.
+
+    Parameters
+    ----------
+    rank : int or "auto", default="auto"
+        The most coordinates that a filtered mode gets. "auto" is up to 32, by its number of labels.
+    attributes : "auto", dict or None, default="auto"
+        Which columns describe a mode's labels, for `recommend`, as in ``{"item": ["genres"]}``.
+    roles : dict, optional
+        From column to "label", "number", "time", "text", "embedding" or "ignore", in place of what its values suggest.
+    random_state : int, default=0
+        Seeds the simulations, the folds and the trees.
+    n_threads : int, optional
+        By default, every core that the process may use.
+    progress : bool, optional
+        By default, a bar shows for long work on a terminal.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes, sorted.
+    importances_ : dict
+        Each flattening's share of the scores' variance.
+    roles_ : dict
+        Each training column's role.
+
+    Examples
+    --------
+    >>> X = {"user": ["ann", "bob"] * 20, "item": ["tea"] * 20 + ["jam"] * 20}
+    >>> CMFClassifier().fit(X, [True, False] * 20).predict({"user": ["ann"], "item": ["jam"]})
+    array([ True])
+    """
+
     kind = "CMFClassifier"
 
     @property
@@ -33,7 +66,7 @@ class Classifier(Estimator):
         # Whether a row has the commonest class, which a few rows tell well enough.
         return np.asarray(y == Counter(y[:: len(y) // 1000 + 1].tolist()).most_common(1)[0][0], float)
 
-    def _plan_target(self, y: Array, weights: Array | None, classes: ArrayLike | None) -> Target:
+    def _plan_classes(self, y: Array, classes: ArrayLike | None) -> Array:
         if classes is None:
             classes = np.array(sorted(set(y.tolist())), object) if y.dtype == object else y
         found = np.unique(classes)
@@ -41,16 +74,16 @@ class Classifier(Estimator):
             raise ValueError(f"y has one class, {found.tolist()[0]!r}, and a classifier needs two or more")
         if len(found) > MOST_CLASSES:
             raise ValueError(f"y has {len(found)} classes, and the limit is {MOST_CLASSES}; CMFRanker ranks more")
-        return Target(found)
+        return found
 
-    def _encode_target(self, y: Array, target: Target) -> Array:
-        assert target.classes is not None
+    def _encode_target(self, y: Array, classes: Array | None) -> Array:
+        assert classes is not None
         numbers = np.full(len(y), -1, np.int16)
-        for number, label in enumerate(target.classes):
+        for number, label in enumerate(classes):
             numbers[y == label] = number
         if numbers.min() < 0:
             raise ValueError(
-                f"y holds {y[numbers < 0][:1].tolist()[0]!r}, which is not among {target.classes.tolist()}; "
+                f"y holds {y[numbers < 0][:1].tolist()[0]!r}, which is not among {classes.tolist()}; "
                 "name every class in the first partial_fit, or fit again"
             )
         return numbers
@@ -68,7 +101,20 @@ class Classifier(Estimator):
     def partial_fit(
         self, X: TableLike, y: ArrayLike, classes: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Take in new events and labels. The first call is a `fit`, and fixes bins, variances and calibration."""
+        """Take in new events and labels. A young model learns again whenever they have grown by a quarter.
+
+        Parameters
+        ----------
+        X : table of shape (n_events, n_columns)
+        y : array-like of shape (n_events,)
+        classes : array-like, optional
+            Every class, for a first call whose events lack some.
+        sample_weight : array-like of shape (n_events,), optional
+
+        Returns
+        -------
+        self
+        """
         if (
             classes is not None
             and self.__sklearn_is_fitted__()
@@ -78,7 +124,16 @@ class Classifier(Estimator):
         return self._partial_fit(X, y, sample_weight, classes)
 
     def predict_proba(self, X: TableLike) -> Array:
-        """(events, classes), in the order of `classes_`."""
+        """Each class's probability.
+
+        Parameters
+        ----------
+        X : table of shape (n_events, n_columns)
+
+        Returns
+        -------
+        ndarray of shape (n_events, n_classes), in the order of `classes_`
+        """
         return np.ascontiguousarray(self._fitted.target.predictions(self._raw(X)).T)
 
     def predict(self, X: TableLike) -> Array:

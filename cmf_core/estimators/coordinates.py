@@ -8,9 +8,10 @@ import scipy.sparse as sp
 
 from cmf_core import _native
 from cmf_core._types import Array, SparseArray
-from cmf_core.base.sparse import by_entry, with_values
+from cmf_core.base.sparse import by_entry, sparse_times_dense, starts_of, with_values
 from cmf_core.estimators.flattenings import Placed
-from cmf_core.learning.spectrum import in_octets, random_start, sparse_times_dense, spectrum
+from cmf_core.learning.embedding import singular_vectors
+from cmf_core.learning.ridge import fit_ridge
 
 MANY_LABELS = 40  # a mode with more gets a covariance filter
 AUTO_RANK = 32
@@ -20,7 +21,8 @@ POWER_STEPS = 4
 COUNT_SHARE = 0.4  # of the coordinate that is a label's log count, beside the eigenvectors' 1
 WAVES = 4
 GUESS_PRIOR = 2.0
-GUESS_EVENTS = 100_000
+GUESS_EVENTS, GUESS_STEPS = 20_000, 4
+OVERSAMPLE = 8
 
 
 class Coordinates(NamedTuple):
@@ -51,7 +53,16 @@ def unit_rows(matrix: SparseArray) -> SparseArray:
 
 
 def _padded(table: Array) -> Array:
-    return np.pad(table.astype(np.float32), [(0, 0), (0, in_octets(table.shape[1]) - table.shape[1])])
+    """The kernels read rows in octets."""
+    return np.pad(table.astype(np.float32), [(0, 0), (0, -table.shape[1] % 8)])
+
+
+def _leading_vectors(
+    matrix: SparseArray, transposed: SparseArray, rank: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    start = rng.random((matrix.shape[1], rank + OVERSAMPLE + -rank % 8), np.float32) - np.float32(0.5)
+    vectors, values = singular_vectors(matrix, transposed, start, POWER_STEPS, 1)
+    return vectors[:, :rank], values[:rank]
 
 
 def _centre_and_scale(table: Array, counts: Array) -> tuple[Array, float]:
@@ -77,8 +88,7 @@ def of_sets(members: SparseArray, counts: Array, rank: int, rng: np.random.Gener
     if members.shape[1] <= MOST_WIDTH:
         return from_labels(members, np.eye(members.shape[1]), counts)
     rows = unit_rows(members)
-    vectors, _ = spectrum(rows, rows.T.tocsr(), random_start(rows.shape[1], rank, rng), POWER_STEPS, 1)
-    return from_labels(members, vectors[:, :rank], counts)
+    return from_labels(members, _leading_vectors(rows, rows.T.tocsr(), rank, rng)[0], counts)
 
 
 def of_bins(bins: Array, n_bins: int, cyclic: bool, counts: Array) -> Coordinates:
@@ -90,6 +100,12 @@ def of_bins(bins: Array, n_bins: int, cyclic: bool, counts: Array) -> Coordinate
     else:
         waves = np.cos(np.outer(np.pi * (bins + 0.5) / n_bins, orders)) / orders
     return from_labels(sp.eye_array(len(bins), format="csr"), np.nan_to_num(waves), counts)
+
+
+def of_ordinals(values: Array, counts: Array) -> Coordinates:
+    """The same waves, along the ranks of labels that are numbers."""
+    ranks = np.where(np.isnan(values), np.nan, values.argsort().argsort())
+    return of_bins(ranks, int(np.count_nonzero(~np.isnan(values))), False, counts)
 
 
 class Meeting(NamedTuple):
@@ -121,8 +137,7 @@ def from_covariance(
     parts = [np.log1p(own)[:, None]]
     if (rank := min(rank, len(own) // LABELS_PER_RANK) - 1) > 0:
         unfolding = _unfolding(meetings, counts, len(own))
-        vectors, values = spectrum(unfolding.T.tocsr(), unfolding, random_start(len(own), rank, rng), POWER_STEPS, 1)
-        parts.insert(0, (vectors * np.sqrt(values))[:, :rank])
+        parts.insert(0, np.multiply(*_leading_vectors(unfolding.T.tocsr(), unfolding, rank, rng)))
     parts = [_standardised(part, own) for part in parts]
     parts[-1] *= COUNT_SHARE
     return _padded(_standardised(np.hstack(parts), own))
@@ -151,21 +166,23 @@ def _unfolding(meetings: list[Meeting], counts: Sequence[Array], size: int) -> S
 def with_guesses(
     table: Array, meetings: list[Meeting], counts: Sequence[Array], mode: int, sample: Array, weights: Array
 ) -> Coordinates:
-    """Backfit a sample of events' coordinates on their other labels."""
-    left = table[sample[mode]]
-    events, minus_ones = np.arange(len(left), dtype=np.int32), np.full(len(left), -1, np.float32)
-    guesses, masses, priors = {}, {}, {}
-    for meeting in sorted(meetings, key=lambda meeting: len(counts[meeting.other])):
-        other, size = meeting.other, len(counts[meeting.other])
-        # The prior counts distinct labels of this mode, not events: one label's many events are one observation.
-        clumping = np.bincount(meeting.other_codes, meeting.weights**2, size) / (counts[other] + 1e-9)
-        priors[other] = (GUESS_PRIOR * clumping + 1e-9).astype(np.float32)[:, None]
-        masses[other] = np.bincount(sample[other], weights, size).astype(np.float32)[:, None] + priors[other]
-        guesses[other] = np.zeros((size, left.shape[1]), np.float32)
-    for other in 2 * list(guesses):
-        step = -priors[other] * guesses[other]
-        _native.terms.add_rows(step, sample[other], events, left, weights)
-        step /= masses[other]
-        guesses[other] += step
-        _native.terms.add_rows(left, events, sample[other], step, minus_ones)
-    return Coordinates(table, guesses=guesses)
+    """Cold start: regress a sample of events' coordinates on their other labels."""
+    others = [meeting.other for meeting in meetings]
+    starts = starts_of(np.array([len(counts[other]) for other in others]))
+    columns = (sample[others].T + starts[:-1]).astype(np.int32).ravel()
+    layout = np.ones(len(columns), np.float32), columns, np.arange(len(weights) + 1, dtype=np.int32) * len(others)
+    # The prior counts distinct labels of this mode, not events: one label's many events are one observation.
+    clumping = np.concatenate(
+        [
+            np.bincount(own.other_codes, own.weights**2, len(counts[own.other])) / (counts[own.other] + 1e-9)
+            for own in meetings
+        ]
+    )
+    precision = (
+        (GUESS_PRIOR * (clumping - 1) * (weights.sum() / counts[mode].sum()) + GUESS_PRIOR)
+        .clip(1e-3)
+        .astype(np.float32)
+    )
+    terms = sp.csr_array(layout, (len(weights), starts[-1]))
+    solved = fit_ridge(terms, table[sample[mode]], 1, precision[:, None], weights[:, None], GUESS_STEPS)
+    return Coordinates(table, guesses=dict(zip(others, np.split(solved, starts[1:-1]), strict=True)))

@@ -14,9 +14,9 @@ from cmf_core._types import Array, Name, TableLike
 from cmf_core.base.model import Model, check_sample_weight, read_weighted
 from cmf_core.estimators import inputs
 from cmf_core.estimators.fitted import FittedEstimator
+from cmf_core.estimators.fitting import Settings
 from cmf_core.estimators.learned import Learned
 from cmf_core.estimators.space import Events
-from cmf_core.estimators.targets import Target
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.results import make_frame
 from cmf_core.tables.roles import given_roles
@@ -44,11 +44,16 @@ class Estimator(Model[FittedEstimator]):
     @abstractmethod
     def _check_y(self, y: Array) -> Array: ...
 
-    @abstractmethod
-    def _plan_target(self, y: Array, weights: Array | None, classes: ArrayLike | None) -> Target: ...
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = False  # the checks would otherwise pass cells that are dicts
+        return tags
 
-    @abstractmethod
-    def _encode_target(self, y: Array, target: Target) -> Array: ...
+    def _plan_classes(self, y: Array, classes: ArrayLike | None) -> Array | None:
+        return None
+
+    def _encode_target(self, y: Array, classes: Array | None) -> Array:
+        return y
 
     @abstractmethod
     def _as_quantity(self, y: Array) -> Array:
@@ -57,44 +62,67 @@ class Estimator(Model[FittedEstimator]):
     def _read_y(self, y: ArrayLike | None, table: Table) -> Array:
         return self._check_y(inputs.as_column(y, table.n_rows, type(self).__name__))
 
-    def _fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, classes: ArrayLike | None) -> Self:
-        table = inputs.training_table(X).with_index(given_roles(self.roles))
-        weights, y = check_sample_weight(sample_weight, table, "X"), self._read_y(y, table)
+    def _settings(self) -> Settings:
         rank, seed = inputs.check_rank(self.rank), check_random_state(self.random_state)
+        return Settings(rank, self.attributes, seed, self.n_threads, self.progress)
+
+    def _fit(
+        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, classes: ArrayLike | None, streaming: bool
+    ) -> Self:
+        table = inputs.training_table(X).with_index(given_roles(self.roles))
+        weights, y, settings = check_sample_weight(sample_weight, table, "X"), self._read_y(y, table), self._settings()
         encoder = Encoder.plan(table, self.roles, self._as_quantity(y))
         if not encoder.modes:
             raise ValueError("roles ignores every column of X")
         columns, kept_weights = read_weighted(encoder, table, weights, True, self.n_threads)
         inputs.warn_of_thin_labels(encoder, table, columns, self.roles)
-        target = self._plan_target(y, weights, classes)
-        y = self._encode_target(y, target)[slice(None) if weights is None else weights > 0]
-        fitted = FittedEstimator(encoder, target, 1.0 if kept_weights is None else float(kept_weights.mean()))
-        fitted.train(columns, y, kept_weights, rank, self.attributes, seed, self.n_threads, self.progress)
-        self._fit_result = fitted
+        found = self._plan_classes(y, classes)
+        y = self._encode_target(y, found)[slice(None) if weights is None else weights > 0]
+        self._fit_result = FittedEstimator.of(encoder, columns, found, y, kept_weights, settings, streaming)
         return self
 
     def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from these events alone. Only the weights' ratios matter."""
-        return self._fit(X, y, sample_weight, None)
+        """Learn from these events alone.
+
+        Parameters
+        ----------
+        X : table of shape (n_events, n_columns)
+            Labels, lists of labels, numbers, times, free text and embeddings.
+        y : array-like of shape (n_events,)
+            The outcomes.
+        sample_weight : array-like of shape (n_events,), optional
+            Each event's precision. Only their ratios matter.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, y, sample_weight, None, False)
 
     def _partial_fit(
         self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, classes: ArrayLike | None
     ) -> Self:
         if not self.__sklearn_is_fitted__():
-            return self._fit(X, y, sample_weight, classes)
-        fitted = self._fitted
-        table = inputs.matched_table(X, fitted.encoder, type(self).__name__, strict=True)
-        weights = check_sample_weight(sample_weight, table, "X")
-        y = self._encode_target(self._read_y(y, table), fitted.target)[slice(None) if weights is None else weights > 0]
-        with fitted.noting_interrupts():
-            columns, weights = read_weighted(fitted.encoder, table, weights, False, self.n_threads)
-            if len(y):
-                fitted.take_in(columns, y, weights)
-        return self
+            return self._fit(X, y, sample_weight, classes, True)
+        while True:
+            with (fitted := self._fitted).lock, fitted.noting_interrupts():
+                if fitted is self._fitted:  # another writer may have learned again while this one waited
+                    self._take_in(fitted, X, y, sample_weight)
+                    return self
 
-    def _read(self, X: TableLike) -> tuple[Learned, Events, str]:
+    def _take_in(self, fitted: FittedEstimator, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
+        table = inputs.matched_table(X, fitted.encoder, type(self).__name__, strict=True)
+        weights, settings = check_sample_weight(sample_weight, table, "X"), self._settings()
+        y = self._encode_target(self._read_y(y, table), fitted.target.classes)[
+            slice(None) if weights is None else weights > 0
+        ]
+        columns, weights = read_weighted(fitted.encoder, table, weights, False, self.n_threads)
+        if len(y):
+            fitted.take_in(columns, y, weights)
+            self._fit_result = fitted.kept_up(settings, given_roles(self.roles), table.source.untyped)
+
+    def _read(self, fitted: FittedEstimator, X: TableLike) -> tuple[Learned, Events, str]:
         """What has been learned so far, the events as it sees them, and their table's library."""
-        fitted = self._fitted
         learned, library = fitted.learned, "dict"
         if (events := fitted.one_event(learned.space, X)) is None:
             table = inputs.matched_table(X, fitted.encoder, type(self).__name__)
@@ -103,11 +131,20 @@ class Estimator(Model[FittedEstimator]):
         return learned, learned.complete(events), library
 
     def _raw(self, X: TableLike) -> Array:
-        learned, events, _ = self._read(X)
+        learned, events, _ = self._read(self._fitted, X)
         return learned.raw_scores(events, self.n_threads)
 
     def raw_score(self, X: TableLike) -> Array:
-        """The logit, or the prediction before it is clipped. With more than two classes, a column for each."""
+        """The logit, or the prediction before it is clipped.
+
+        Parameters
+        ----------
+        X : table of shape (n_events, n_columns)
+
+        Returns
+        -------
+        ndarray of shape (n_events,), or (n_events, n_classes) with more than two classes
+        """
         raw = self._raw(X)
         return np.asarray(raw[0] if len(raw) == 1 else raw.T)
 
@@ -116,35 +153,35 @@ class Estimator(Model[FittedEstimator]):
             raise ValueError("a regressor has no target_class")
         return 0
 
-    def _term_names(self, learned: Learned) -> list[str | None]:
-        """For the rows of `Score.explain`; None for a flattening that only the second stage reads."""
-        names: list[str | None] = ["intercept"]
-        mode_names = self.modes_
-        for modes, _ in learned.space.flattenings:
-            name = " x ".join(str(mode_names[mode]) for mode in modes)
-            while name in names or name == "adjustment":
-                name += "'"
-            names.append(name if len(modes) <= 2 else None)
-        return [*names, "adjustment"]
-
     def explain(self, X: TableLike, target_class: Any = None) -> TableLike:
-        """Each term's part in each score: "intercept", a column for each flattening, and "adjustment".
+        """Each flattening's part in each score, with what the trees and the polynomial make of its columns.
 
-        Rows sum to `raw_score(X)`: to its column for `target_class`, or for the first of two classes, to its negative.
+        Parameters
+        ----------
+        X : table of shape (n_events, n_columns)
+        target_class : optional
+            The class to explain. It is needed only with more than two.
+
+        Returns
+        -------
+        table
+            "intercept", and a column for each flattening, such as "user x genre". Rows sum to `raw_score(X)`: to its
+            column for `target_class`, or for the first of two classes, to its negative.
         """
-        whole = target_class is None and self._fitted.target.n_scores == 1
-        number, sign = (0, 1) if whole else self._fitted.target.score_of(self._class_number(target_class))
-        learned, events, library = self._read(X)
-        rows = zip(self._term_names(learned), learned.explain(number, events, self.n_threads), strict=True)
-        return make_frame({name: sign * row for name, row in rows if name}, library)
+        fitted = self._fitted
+        whole = target_class is None and fitted.target.n_scores == 1
+        number, sign = (0, 1) if whole else fitted.target.score_of(self._class_number(target_class))
+        learned, events, library = self._read(fitted, X)
+        rows = zip(_term_names(fitted.encoder, learned), learned.explain(number, events, self.n_threads), strict=True)
+        return make_frame({name: sign * row for name, row in rows}, library)
 
     @property
     def importances_(self) -> dict[str, float]:
-        """Each term's share of the variance of the scores of held-out training events, largest first."""
-        learned = self._fitted.learned
+        """Each flattening's share of the variance of the scores of held-out training events, largest first."""
+        encoder, learned = (fitted := self._fitted).encoder, fitted.learned
         variances = np.sum([score.importances for score in learned.scores], axis=0)
-        shares = zip(self._term_names(learned)[1:], (variances / (variances.sum() or 1)).tolist(), strict=True)
-        return {name: share for name, share in sorted(shares, key=lambda pair: -pair[1]) if name}
+        shares = zip(_term_names(encoder, learned)[1:], (variances / (variances.sum() or 1)).tolist(), strict=True)
+        return dict(sorted(shares, key=lambda pair: -pair[1]))
 
     def plot_importances(self, path: str | os.PathLike[str] | None = None) -> Any:
         """A matplotlib figure of the largest importances, saved to `path` if there is one."""
@@ -161,3 +198,14 @@ class Estimator(Model[FittedEstimator]):
         if not all(isinstance(name, str) for name in names):
             raise AttributeError("the training table had no column names")
         return np.array(names, object)
+
+
+def _term_names(encoder: Encoder, learned: Learned) -> list[str]:
+    """For the rows of `Score.explain`."""
+    names, mode_names = {"intercept": None}, encoder.names
+    for modes, _ in learned.space.flattenings:
+        name = " x ".join(str(mode_names[mode]) for mode in modes)
+        while name in names:
+            name += "'"
+        names[name] = None
+    return list(names)

@@ -1,7 +1,6 @@
 """The flattenings that an estimator keeps, and the cell of each that an event falls in."""
 
 from collections.abc import Sequence
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +9,6 @@ from cmf_core import _native
 from cmf_core._types import Array
 from cmf_core.base.pairs import Pairs, number_pairs
 from cmf_core.tables.dependence import impurity
-
-MOST_PAIRS = 64
 
 
 class Flattening(NamedTuple):
@@ -55,15 +52,9 @@ def place(modes: tuple[int, ...], codes: Array, sizes: Sequence[int]) -> Placed:
     return Placed(Flattening(modes, pairs), cells, pairs.size, labels)
 
 
-def chosen_pairs(counts: Sequence[Array]) -> list[tuple[int, int]]:
-    """The flattenings of order two; where there are too many, those whose modes vary most."""
-    sizes, variety = [len(count) for count in counts], [impurity(count) for count in counts]
-    pairs = [pair for pair in combinations(range(len(counts)), 2) if min(sizes[mode] for mode in pair) > 1]
-    return sorted(sorted(pairs, key=lambda pair: -variety[pair[0]] * variety[pair[1]])[:MOST_PAIRS])
-
-
-def whole_context(pairs: Sequence[Placed], counts: Sequence[Array]) -> tuple[int, ...] | None:
+def whole_context(placed: Sequence[Placed], counts: Sequence[Array]) -> tuple[int, ...] | None:
     """All the modes that the most varied one is paired with. Their joint counts feed the second stage."""
     widest = int(np.argmax([impurity(count) for count in counts]))
-    modes = tuple(sum(pair.flattening.modes) - widest for pair in pairs if widest in pair.flattening.modes)
+    partners = (entry.flattening.partner(widest) for entry in placed if widest in entry.flattening.modes)
+    modes = tuple(partner for partner in partners if partner is not None)
     return modes if len(modes) > 2 else None

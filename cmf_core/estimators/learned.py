@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from cmf_core._growing import extended
 from cmf_core._threads import map_in_threads, thread_count
 from cmf_core._types import Array
 from cmf_core.base.attributes import Attributes
@@ -20,10 +21,13 @@ BATCH = 8192
 class Learned:
     """Replaced whole by an update, so a thread that holds one needs no lock."""
 
-    def __init__(self, space: Space, scores: list[Score], attributes: Attributes) -> None:
+    def __init__(
+        self, space: Space, scores: list[Score], attributes: Attributes, attribute_numbers: Attributes
+    ) -> None:
         self.space, self.scores, self.attributes = space, scores, attributes
+        self.attribute_numbers = attribute_numbers  # the latest numbers of the attributes that are quantities
         self.locator = Locator(space)
-        self.readers = [Reader(space, score.states, score.leading) for score in scores]
+        self.readers = [Reader(space, score.states, score.leading, score.numbered) for score in scores]
         self._cell_tables: dict[tuple[int, int, int], Sparse] = {}
 
     def cell_table(self, number: int, index: int, mode: int) -> Sparse:
@@ -38,9 +42,13 @@ class Learned:
     def complete(self, events: Events) -> Events:
         """Give an unknown attribute of a known label that label's latest, in place."""
         for (mode, other), latest in self.attributes.items():
-            if other in events.unknown and other not in events.described:
+            if other in events.unknown and other not in events.described and other not in events.terms:
                 own, codes = events.codes[mode], events.codes[other]
-                np.copyto(codes, latest[own], where=(codes < 0) & (own >= 0))
+                lacking = (codes < 0) & (own >= 0)
+                if (numbers := events.numbers.get(other)) is not None:
+                    lacking &= np.isnan(numbers)
+                    np.copyto(numbers, self.attribute_numbers[mode, other][own], where=lacking)
+                np.copyto(codes, latest[own], where=lacking)
         return events
 
     def raw_scores(self, events: Events, n_threads: int | None) -> Array:
@@ -54,7 +62,7 @@ class Learned:
     def explain(self, number: int, events: Events, n_threads: int | None) -> Array:
         """`Score.explain` for one of the scores."""
         read = partial(self.scores[number].explain, self.readers[number])
-        return self._in_batches(events, read, len(self.space.flattenings) + 2, n_threads)
+        return self._in_batches(events, read, len(self.space.flattenings) + 1, n_threads)
 
     def _in_batches(
         self, events: Events, read: Callable[[Located], Array], n_rows: int, n_threads: int | None
@@ -73,19 +81,28 @@ class Learned:
         return out
 
 
+def with_latest_numbers(latest: Attributes, codes: Array, numbers: dict[int, Array], sizes: list[int]) -> Attributes:
+    """A copy that has taken in more events."""
+    updated = {pair: extended(own, sizes[pair[0]], np.nan) for pair, own in latest.items()}
+    for (mode, other), own in updated.items():
+        own[codes[mode]] = numbers[other]
+    return updated
+
+
 def without_unused(space: Space, scores: list[Score]) -> tuple[Space, list[Score]]:
-    """Drop the flattenings that no score has a term in or reads."""
-    kept = [
-        i
-        for i in range(len(space.flattenings))
-        if any(score.states[i].values or score.states[i].factor or i in score.leading for score in scores)
-    ]
-    return space._replace(flattenings=[space.flattenings[i] for i in kept]), [
+    """Drop the flattenings that no score has a term in or reads, and the numbers that nothing needs."""
+    numbered = {number for score in scores for number in score.numbered}
+    with_terms = {i for score in scores for i, state in enumerate(score.states) if state.values or state.factor}
+    kept = sorted(with_terms.union(numbered, *(score.leading for score in scores)))
+    places = {number: place for place, number in enumerate(kept)}
+    quantities = {i: own for i, own in space.quantities.items() if i in numbered or own.ordinal}
+    return space._replace(flattenings=[space.flattenings[i] for i in kept], quantities=quantities), [
         score._replace(
             variances=score.variances._replace(terms=[score.variances.terms[i] for i in kept]),
             states=[score.states[i] for i in kept],
-            leading=[kept.index(i) for i in score.leading],
-            importances=score.importances[[*kept, -1]],
+            leading=[places[i] for i in score.leading],
+            numbered=[places[i] for i in score.numbered],
+            importances=score.importances[kept],
         )
         for score in scores
     ]

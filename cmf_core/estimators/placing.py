@@ -10,30 +10,40 @@ from cmf_core._types import Array, SparseArray
 from cmf_core.base.coding import Codings
 from cmf_core.base.order import Order
 from cmf_core.estimators import coordinates as coords
+from cmf_core.estimators import hierarchy
 from cmf_core.estimators.coordinates import Coordinates
-from cmf_core.estimators.flattenings import Placed, chosen_pairs, place, whole_context
+from cmf_core.estimators.descriptions import Described
+from cmf_core.estimators.flattenings import Placed, place, whole_context
+from cmf_core.estimators.quantities import COARSE_BINS, Quantity, coarse_bins
 from cmf_core.estimators.space import Space
 from cmf_core.estimators.terms import Solver, cell_sums
 from cmf_core.tables.arrays import to_floats
+from cmf_core.tables.dependence import impurity
 from cmf_core.tables.modes import Mode
+
+# A mode of many labels seldom repeats a cell, so its pairs show no evidence until it is filtered. These limits keep
+# the work on such modes the same however wide the table is.
+MOST_FILTERED, MOST_PARTNERS, MOST_SPARSE_PAIRS = 16, 16, 24
+MOST_CONTRASTS = 3  # of many classes, that are screened
 
 
 class Log(NamedTuple):
     """The training events, sorted by the mode with most codes, whose flattenings are the largest."""
 
     codes: Array
+    numbers: dict[int, Array]  # by mode, for those that are quantities
     weights: Array  # float32, of mean one
     counts: list[Array]  # by mode: each code's total weight
     order: Order
 
     @classmethod
-    def of(cls, codes: Array, weights: Array, counts: list[Array]) -> "Log":
-        """`codes` is sorted in place."""
+    def of(cls, codes: Array, numbers: dict[int, Array], weights: Array, counts: list[Array]) -> "Log":
+        """`codes` and `numbers` are sorted in place."""
         widest = int(np.argmax([len(count) for count in counts]))
         order = Order.by(codes[widest], len(counts[widest]))
-        for column in codes:
+        for column in (*codes, *numbers.values()):
             column[...] = order.arranged(column)
-        return cls(codes, order.arranged(weights), counts, order)
+        return cls(codes, numbers, order.arranged(weights), counts, order)
 
 
 class Placement(NamedTuple):
@@ -41,46 +51,95 @@ class Placement(NamedTuple):
 
     log: Log
     space: Space
-    placed: list[Placed]  # by flattening, as is the next
+    placed: list[Placed]  # by flattening, as is the next; the first are the lone modes, in their order
     cell_weights: list[Array]
+    n_with_terms: int  # of the flattenings; any other is only counted
+    described: dict[int, Described]
 
     def solver(self) -> Solver:
         return Solver(self.placed, {mode: own.table for mode, own in self.space.coordinates.items()}, self.space.sizes)
 
 
-def place_log(log: Log, modes: Sequence[Mode], codings: Codings, rank: int, seed: int, n_threads: int) -> Placement:
+def place_log(
+    log: Log,
+    outcomes: Sequence[Array],
+    modes: Sequence[Mode],
+    codings: Codings,
+    quantities: dict[int, Quantity],
+    described: dict[int, Described],
+    rank: int,
+    seed: int,
+    n_threads: int,
+) -> Placement:
     counts, sizes = log.counts, codings.sizes
+    members: list[SparseArray | None] = [coding.members() if coding.has_sets else None for coding in codings]
+    positions = {i: own.by_code for i, own in quantities.items() if own.by_code is not None and own.ordinal}
+    positions |= {i: to_floats(codings[i].vocabulary.texts()) for i, mode in enumerate(modes) if mode.is_binned}
+    variety = np.array([impurity(count) for count in counts])
+    by_variety = [i for i in np.argsort(-variety, kind="stable").tolist() if sizes[i] > 1]
+    filtered = [i for i in by_variety if i not in positions and sizes[i] > coords.MANY_LABELS][:MOST_FILTERED]
+    sparse = {(min(i, j), max(i, j)) for i in filtered for j in by_variety[: MOST_PARTNERS + 1] if i != j}
+    chosen: set[tuple[int, ...]] = set(
+        sorted(sorted(sparse), key=lambda pair: -variety[list(pair)].prod())[:MOST_SPARSE_PAIRS]
+    )
+    chosen |= _screened(log, outcomes, positions, seed, n_threads)
 
     def weighed(kept: tuple[int, ...]) -> tuple[Placed, Array]:
         entry = place(kept, log.codes, sizes)
         return entry, cell_sums(entry.cells, entry.size, log.weights)
 
-    pairs = map_in_threads(weighed, chosen_pairs(counts), n_threads)
-    members: list[SparseArray | None] = [coding.members() if coding.has_sets else None for coding in codings]
+    wanted = sorted(chosen | sparse, key=lambda kept: (len(kept), kept))
+    joint = dict(zip(wanted, map_in_threads(weighed, wanted, n_threads), strict=True))
+    pairs = [own for kept, own in joint.items() if len(kept) == 2]
 
     def coordinates_of(i: int) -> Coordinates | None:
-        mode = modes[i]
-        if mode.part not in ("label", "words"):
-            bins = to_floats(codings[i].vocabulary.texts())
-            return coords.of_bins(bins, mode.n_bins, mode.edges is None, counts[i]) if sizes[i] > 2 else None
-        if members[i] is not None:
-            return coords.of_sets(members[i], counts[i], rank, np.random.default_rng([seed, i]))
-        if sizes[i] <= coords.MANY_LABELS or not (meetings := coords.meetings_of(i, pairs, members)):
-            return None
         rng = np.random.default_rng([seed, i])
+        if i in positions and modes[i].is_binned:
+            return coords.of_bins(positions[i], modes[i].n_bins, modes[i].edges is None, counts[i])
+        if i in positions:
+            return coords.of_ordinals(positions[i], counts[i])
+        if (own := members[i]) is not None:
+            return coords.of_sets(own, counts[i], rank, rng)
+        if not (meetings := coords.meetings_of(i, pairs, members)):
+            return None
         table = coords.from_covariance(meetings, counts, i, rank, rng)
         rows = log.order.draw(coords.GUESS_EVENTS, rng)
         return coords.with_guesses(table, meetings, counts, i, log.codes.take(rows, axis=1), log.weights[rows])
 
-    largest_first = sorted(range(len(modes)) if rank else [], key=lambda i: -sizes[i])
+    spaced = {
+        *filtered,
+        *(i for i in positions if sizes[i] > 2),
+        *(i for i, own in enumerate(members) if own is not None),
+    }
+    largest_first = sorted(spaced if rank else [], key=lambda i: (-sizes[i], i))
     found = dict(zip(largest_first, map_in_threads(coordinates_of, largest_first, n_threads), strict=True))
     coordinates = {i: table for i, table in sorted(found.items()) if table is not None}
 
-    # Where one mode determines the other, their pair adds nothing to the finer of the two.
-    pairs = [(pair, mass) for pair, mass in pairs if pair.size > max(sizes[i] for i in pair.flattening.modes)]
-    entries = [(place((i,), log.codes, sizes), count.astype(np.float32)) for i, count in enumerate(counts)] + pairs
-    if (context := whole_context([pair for pair, _ in pairs], counts)) is not None:
+    # Where one mode determines the others, their flattening adds nothing to it.
+    entries = [own for kept, own in joint.items() if kept in chosen and own[0].size > max(sizes[i] for i in kept)]
+    entries[:0] = [(place((i,), log.codes, sizes), count.astype(np.float32)) for i, count in enumerate(counts)]
+    n_with_terms, context = len(entries), whole_context([entry for entry, _ in entries], counts)
+    if context is not None and context not in chosen:
         entries.append(weighed(context))
-    placed = [entry for entry, _ in entries]
-    space = Space(counts, coordinates, [entry.flattening for entry in placed])
-    return Placement(log, space, placed, [mass for _, mass in entries])
+    placed, weights = [entry for entry, _ in entries], {i: own.weights for i, own in described.items()}
+    space = Space(counts, coordinates, [entry.flattening for entry in placed], quantities, weights)
+    return Placement(log, space, placed, [mass for _, mass in entries], n_with_terms, described)
+
+
+def _screened(
+    log: Log, outcomes: Sequence[Array], positions: dict[int, Array], seed: int, n_threads: int
+) -> set[tuple[int, ...]]:
+    rng = np.random.default_rng(seed)
+    rows = log.order.draw(hierarchy.EVENTS, rng)
+    codes, sizes = log.codes.take(rows, axis=1), [len(count) for count in log.counts]
+    for mode, by_code in positions.items():
+        if sizes[mode] > COARSE_BINS + 1:
+            codes[mode], sizes[mode] = coarse_bins(by_code, log.counts[mode]).take(codes[mode]), COARSE_BINS + 1
+    mixes = (
+        np.eye(len(outcomes)) if len(outcomes) <= MOST_CONTRASTS else rng.normal(size=(MOST_CONTRASTS, len(outcomes)))
+    )
+    found: set[tuple[int, ...]] = set()
+    for mix in mixes:
+        contrast = np.sum([share * own.take(rows) for share, own in zip(mix, outcomes, strict=True)], axis=0)
+        found.update(hierarchy.flattenings_by_evidence(codes, sizes, contrast, log.weights[rows], rng, n_threads))
+    return found

@@ -13,7 +13,8 @@ from cmf_core.estimators.learned import Learned
 from cmf_core.estimators.space import Events
 from cmf_core.estimators.terms import CELLS, State
 
-SHORTLIST = 512
+# Trees move scores too far for the terms' sum to pick a short list: on Amazon Access, 2,048 missed a tenth of the best.
+SHORTLIST, SHORTLIST_WITH_TREES = 512, 10_000
 
 Rescore = Callable[[Events], tuple[Array, Array]]
 
@@ -42,7 +43,8 @@ class Shortlister:
         within = [own.issuperset(flattening.modes) for flattening in space.flattenings]
         bias = parts[within].sum(axis=0, dtype=float)
         right = np.hstack([*self._dense_side(candidates, True), bias[:, None]], dtype=np.float32)
-        self.candidates = Candidates(candidates.size, np.float32, right, additions=additions, shortlist=SHORTLIST)
+        depth = SHORTLIST if score.second_stage.trees is None else SHORTLIST_WITH_TREES
+        self.candidates = Candidates(candidates.size, np.float32, right, additions=additions, shortlist=depth)
 
     def _dense_side(self, events: Events, of_candidates: bool) -> list[Array]:
         codes, points, columns = events.codes, self.space.points(events), []
@@ -59,11 +61,13 @@ class Shortlister:
         left = np.hstack([*self._dense_side(contexts, False), np.ones((contexts.size, 1), np.float32)])
         picked = [Sparse.picking(contexts.codes[theirs], self.sign) for theirs in self.selecting]
 
-        def rescore(rows: Array, numbers: Array) -> tuple[Array, Array]:
-            given, listed = contexts.take(rows), self.events.take(numbers)
+        def rescore(rows: Array, chosen: Array) -> tuple[Array, Array]:
+            given, listed = contexts.take(rows), self.events.take(chosen)
             for mode in self.own:
                 given.codes[mode] = listed.codes[mode]
             unknown = [i for i in range(len(given.codes)) if i in (listed if i in self.own else given).unknown]
-            return self.rescore(Events(given.codes, unknown, given.described | listed.described))
+            numbers = given.numbers | {mode: own for mode, own in listed.numbers.items() if mode in self.own}
+            described, terms = given.described | listed.described, given.terms | listed.terms
+            return self.rescore(Events(given.codes, unknown, described, numbers, terms))
 
         return Block(self.sign * left, selectors=picked, rescore=rescore)

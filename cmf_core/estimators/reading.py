@@ -20,23 +20,38 @@ class Located(NamedTuple):
     events: Events
     cells: Array  # (flattenings, events), and -1 for one that has had no events
     new_points: dict[int, Points]
+    by_number: frozenset[int] = frozenset()  # the modes in which a number is as good as a known label
+
+    def known(self, mode: int) -> Array:
+        known = self.events.codes[mode] >= 0
+        return np.asarray(known | ~np.isnan(self.events.numbers[mode]) if mode in self.by_number else known)
 
 
 class Locator:
     def __init__(self, space: Space) -> None:
         self.space = space
+        filtered = {mode for mode, own in space.coordinates.items() if own.guesses}
+        self._by_number = frozenset(space.quantities.keys() - filtered)
         self._kernel = _native.pairs.Finder([(np.array(modes, np.int32), pairs) for modes, pairs in space.flattenings])
 
     def locate(self, events: Events) -> Located:
         cells = np.empty((len(self.space.flattenings), events.size), np.int32)
         self._kernel.find(events.codes, cells)
-        return Located(events, cells, self.space.new_points(events))
+        return Located(events, cells, self.space.new_points(events), self._by_number)
 
 
 class Reader:
-    """Of one score's states. `leading` names the flattenings that `features` reads."""
+    """Of one score's states. `leading` and `numbered` name the flattenings that `features` reads."""
 
-    def __init__(self, space: Space, states: Sequence[State], leading: Sequence[int] = ()) -> None:
+    def __init__(
+        self, space: Space, states: Sequence[State], leading: Sequence[int] = (), numbered: Sequence[int] = ()
+    ) -> None:
+        self._numbered = [space.flattenings[number].modes[0] for number in numbered]
+        self._regressions = [
+            (number, space.flattenings[number].modes[0], state.coefficients)
+            for number, state in enumerate(states)
+            if state.coefficients is not None
+        ]
         lookups, products = [], []
         for number, (flattening, state) in enumerate(zip(space.flattenings, states, strict=True)):
             for key, values in state.values.items():
@@ -55,14 +70,22 @@ class Reader:
         """(flattenings, events)."""
         parts = np.zeros(located.cells.shape, np.float32)
         self._kernel.contributions(parts, located.events.codes, located.cells, located.new_points)
+        for number, mode, coefficients in self._regressions:
+            if mode in located.events.terms:
+                parts[number] += (located.events.terms[mode] @ coefficients) * (located.cells[number] < 0)
         return parts
 
     def features(self, located: Located, parts: Array) -> tuple[Array, Array]:
         """The second stage's input, and the contributions' sum in float64."""
         size, n_events = self._n_leading, parts.shape[1]
-        features, totals = np.empty((1 + N_BLOCKS * size, n_events), np.float32), np.zeros(n_events)
+        features, totals = (
+            np.empty((1 + N_BLOCKS * size + len(self._numbered), n_events), np.float32),
+            np.zeros(n_events),
+        )
         self._kernel.features(features, totals, parts, located.cells, MEAN_PRIOR, ERROR_PRIOR)
         # NumPy's logarithm and not C's: stored trees split at exactly the values that it gives.
         counts = features[1 + size : 1 + 2 * size]
         np.log(counts, out=counts)
+        for row, mode in enumerate(self._numbered, 1 + N_BLOCKS * size):
+            features[row] = located.events.numbers[mode]
         return features, totals

@@ -6,7 +6,7 @@ import numpy as np
 
 from cmf_core._types import Array
 from cmf_core.estimators.reading import Located, Reader
-from cmf_core.estimators.second_stage import SecondStage
+from cmf_core.estimators.second_stage import N_BLOCKS, SecondStage
 from cmf_core.estimators.terms import State
 from cmf_core.estimators.variances import Variances
 
@@ -19,9 +19,10 @@ class Score(NamedTuple):
     states: list[State]  # by flattening
     mean_square: float  # of the training residuals
     leading: list[int]  # the flattenings that the second stage reads
+    numbered: list[int]  # the lone flattenings whose mode's numbers it reads
     second_stage: SecondStage
     guarded: list[int]  # modes in which new labels were too rare in training for the second stage to know them
-    importances: Array  # the held-out variance of each flattening's contribution, and last of the adjustment
+    importances: Array  # the held-out variance of each flattening's part
 
     @property
     def line(self) -> tuple[float, float]:
@@ -29,23 +30,33 @@ class Score(NamedTuple):
         intercept, slope = self.second_stage.line.tolist()
         return (intercept, slope) if self.logistic else (self.mean + self.spread * intercept, self.spread * slope)
 
-    def _read(self, reader: Reader, located: Located) -> tuple[Array, Array, Array]:
-        """The contributions, their sum and the adjustment."""
-        parts = reader.contributions(located)
-        features, totals = reader.features(located, parts)
-        adjustment = self.second_stage.adjustment(features)
+    def _guard(self, located: Located, adjustment: Array) -> None:
         for mode in located.events.unknown:
             if mode in self.guarded:
-                adjustment *= located.events.codes[mode] >= 0
-        return parts, totals, adjustment if self.logistic else adjustment * self.spread
+                adjustment *= located.known(mode)
 
     def raw(self, reader: Reader, located: Located) -> Array:
-        _, totals, adjustment = self._read(reader, located)
-        intercept, slope = self.line
-        return intercept + slope * totals + adjustment
+        features, totals = reader.features(located, reader.contributions(located))
+        adjustment, (intercept, slope) = self.second_stage.adjustment(features), self.line
+        self._guard(located, adjustment)
+        return intercept + slope * totals + (adjustment if self.logistic else adjustment * self.spread)
 
     def explain(self, reader: Reader, located: Located) -> Array:
-        """Rows that sum to `raw`: the intercept, each flattening, and the adjustment."""
-        parts, _, adjustment = self._read(reader, located)
-        intercept, slope = self.line
-        return np.vstack([np.full(len(adjustment), intercept), slope * parts.astype(float), adjustment])
+        """Rows that sum to `raw`: the intercept, and each flattening."""
+        parts = reader.contributions(located)
+        rows = self.adjustment_by_flattening(parts, reader.features(located, parts)[0])
+        self._guard(located, rows)
+        rows[0] += self.line[0]
+        rows[1:] += self.line[1] * parts.astype(float)
+        return rows
+
+    def adjustment_by_flattening(self, parts: Array, features: Array) -> Array:
+        """A constant, and then a row for each flattening. What the sum earns goes to its parts, by their sizes."""
+        constant, shares = self.second_stage.shares(features)
+        rows, sizes = np.zeros((1 + len(parts), parts.shape[1])), np.abs(parts, dtype=float)
+        total = sizes.sum(axis=0)
+        rows[0], rows[1:] = constant + shares[0] * (total == 0), sizes * (shares[0] / np.maximum(total, 1e-300))
+        by_leading, by_number = np.split(shares[1:], [N_BLOCKS * len(self.leading)])
+        rows[1:][self.leading] += by_leading.reshape(N_BLOCKS, len(self.leading), -1).sum(axis=0)
+        rows[1:][self.numbered] += by_number
+        return rows if self.logistic else rows * self.spread

@@ -1,81 +1,80 @@
 """From the first stage's sum to a calibrated score, learned on events that the first stage did not see.
 
-A line calibrates the sum. An adjustment then reads each leading flattening's contribution, weight, mean outcome and
-excess error, through a ridge whose strength follows the evidence, so that it stays at zero where it has nothing to add.
+A line calibrates the sum. A polynomial then reads the foremost flattenings' contributions, counts, mean outcomes and
+excess errors, through a ridge whose strength follows the evidence. Boosted trees read those of more flattenings, and
+the raw numbers. Each of the two is dropped where it has nothing to add.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from cmf_core import _native
 from cmf_core._threads import map_in_threads
 from cmf_core._types import Array
-from cmf_core.estimators.trees import Trees, boost
+from cmf_core.learning.boosting import boost
+from cmf_core.learning.losses import Loss
+from cmf_core.learning.newton import CHUNK, newton
+from cmf_core.learning.trees import Trees
 
 NEWTON_STEPS = 4
-N_BLOCKS = 4  # features for each leading flattening; the sum itself comes before them all
+N_BLOCKS = 4  # features for each leading flattening; the sum itself comes before them all, and the numbers after
 CUBED_BLOCKS = (0, 2)
-CHUNK = 4096
 CLIP = 5.0
 LEAST_SPREAD = 0.05  # so that a feature that hardly varies is not magnified
 LEAST_EVIDENCE = 1.0
-# Two events of one cell are each in the other's features, so the evidence counts their agreement twice.
-TEMPER = 0.5
+POLYNOMIAL_EVENTS = 10 * CHUNK  # which settle its hundred or so coefficients
+# Trees start from this share of the terms' score, and the two are then blended. From all of it they only chase its
+# noise, and from none they lose the labels' effects.
+START = 0.25
+EXPECTED_BLEND, BLEND_PRECISION = (0.45, 0.8), 100.0  # the usual weights of that score and of the trees
+# Out-of-fold features tell a little of each other's outcomes, so trees seem to gain on noise. Where the terms take less
+# than this share off the loss, the trees must gain so many standard errors.
+LEAST_SKILL, UNSKILLED_GAIN = 0.005, 4.0
+
+
+class Offer(NamedTuple):
+    """What the second stage is given."""
+
+    priorities: Array  # by feature: see `boost`
+    silenced: Array  # the features that neither the trees nor the polynomial may read
+    n_leading: int
+    n_first: int  # of those flattenings, which the polynomial reads too
+    least_gain: float  # in standard errors, for the trees to be kept
 
 
 class SecondStage(NamedTuple):
     line: Array  # intercept and slope of the calibration alone
     adjusted_line: Array
-    centres: Array  # (n_features, 1), as are the next
+    centres: Array  # (features but the numbers, 1), as are the next
     scales: Array
-    coefficients: Array  # (3, n_features): of each standardised feature, of it times the sum, and of its cube
+    coefficients: Array  # (3, those features): of each standardised feature, of it times the sum, and of its cube
     trees: Trees | None
 
     def adjustment(self, features: Array) -> Array:
         """What is added to the calibrated sum."""
         intercept, slope = (self.adjusted_line - self.line).tolist()
-        extra = np.empty(features.shape[1])
-        _native.boosting.polynomial(
-            extra, features, intercept, slope, self.centres, self.scales, CLIP, self.coefficients
-        )
+        extra, own = np.empty(features.shape[1]), features[: len(self.centres)]
+        _native.readout.polynomial(extra, own, intercept, slope, self.centres, self.scales, CLIP, self.coefficients)
         if self.trees is not None:
             self.trees.add_to(extra, features)
         return extra
 
+    def shares(self, features: Array) -> tuple[float, Array]:
+        """The adjustment as a constant, and a row for each feature."""
+        intercept, slope = (self.adjusted_line - self.line).tolist()
+        standard = np.clip((features[: len(self.centres)] - self.centres) * self.scales, -CLIP, CLIP).astype(float)
+        linear, crossed, cubic = self.coefficients[:, :, None]
+        shares = np.zeros(features.shape)
+        shares[: len(standard)] = standard * (linear + crossed * standard[0] + cubic * standard * standard)
+        shares[0] += slope * features[0].astype(float)
+        return intercept + (0 if self.trees is None else self.trees.add_shares(shares, features)), shares
 
-def sigmoid(raw: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(np.minimum(-raw, 80))))
 
-
-def _softplus(raw: Array) -> Array:
-    return np.asarray(np.maximum(raw, 0) + np.log(1 + np.exp(-np.minimum(np.abs(raw), 80))))
-
-
-@dataclass
-class _Loss:
-    """Log-loss, or squared error over twice its variance."""
-
-    outcomes: Array
-    weights: Array
-    logistic: bool
-
-    def slopes(self, raw: Array, rows: slice) -> tuple[Array, Array]:
-        """The negative gradient and the curvature."""
-        weights = self.weights[rows]
-        if not self.logistic:
-            return weights * (self.outcomes[rows] - raw), weights
-        chances = sigmoid(raw)
-        return weights * (self.outcomes[rows] - chances), weights * (chances * (1 - chances) + 1e-6)
-
-    def total(self, raw: Array, rows: slice) -> float:
-        outcomes = self.outcomes[rows]
-        losses = _softplus(raw) - outcomes * raw if self.logistic else (outcomes - raw) ** 2 / 2
-        return float((self.weights[rows] * losses).sum(dtype=float))
+def feature_rows(n_leading: int, n_first: int) -> Array:
+    """Where the sum and the features of the first few leading flattenings stand."""
+    return np.append(0, 1 + np.arange(N_BLOCKS)[:, None] * n_leading + np.arange(n_first))
 
 
 def _design(features: Array, centres: Array, scales: Array) -> Array:
@@ -89,103 +88,62 @@ def _design(features: Array, centres: Array, scales: Array) -> Array:
     )
 
 
-def _covariance_root(hessian: Array, precision: Array) -> Array:
-    """R such that R'R is the inverse of the Hessian with the prior's precision on its diagonal."""
-    matrix = hessian + np.diag(precision)
-    lower, failed = scipy.linalg.lapack.dpotrf(matrix, lower=True)
-    if not failed:
-        return np.asarray(scipy.linalg.lapack.dtrtri(lower, lower=True, overwrite_c=True)[0])
-    values, vectors = np.linalg.eigh(matrix)  # rounding has left a direction with less than the prior's curvature
-    return np.asarray((vectors / np.sqrt(np.maximum(values, precision.min()))).T)
-
-
-def _newton(
-    designs: Sequence[Array],
-    loss: _Loss,
-    prior: tuple[Array, Array],
-    start: Array,
-    n_steps: int,
-    groups: Sequence[slice],
-    n_threads: int,
-) -> tuple[Array, float]:
-    """Penalised Newton steps over chunks of events. Each group's ridge is set to maximise the evidence.
-
-    Also returns the log Bayes factor for the groups' coefficients, those after the first two, against their absence.
-    """
-    (centre, precision), beta = prior, start
-
-    def normal_equations(chunk: int) -> tuple[Array, Array]:
-        design = designs[chunk]
-        gradient, curvature = loss.slopes(beta.astype(np.float32) @ design, slice(chunk * CHUNK, (chunk + 1) * CHUNK))
-        scaled = design * np.sqrt(curvature)
-        return (scaled @ scaled.T).astype(float), design @ gradient
-
-    @lru_cache(2)  # a step's accepted trial is the next step's start
-    def total_loss(coefficients: bytes) -> float:
-        trial = np.frombuffer(coefficients, np.float32)
-        return loss.total(np.concatenate([trial @ design for design in designs]), slice(None))
-
-    def objective(trial: Array) -> float:
-        return total_loss(trial.astype(np.float32).tobytes()) + float(precision @ (trial - centre) ** 2) / 2
-
-    for step in range(n_steps):
-        before = beta
-        if step == 0 or loss.logistic:
-            parts = map_in_threads(normal_equations, range(len(designs)), n_threads)
-            hessian, gradient = (np.sum(part, axis=0, dtype=float) for part in zip(*parts, strict=True))
-            hessian[np.diag_indices_from(hessian)] *= 1 + 1e-5  # above float32 rounding, so it stays positive definite
-            target = hessian @ beta + gradient
-        for _ in range(4 if groups else 1):
-            root = _covariance_root(hessian, precision)
-            beta = root @ (target + precision * centre) @ root
-            determined = 1 - precision * np.einsum("ij,ij->j", root, root)
-            for group in groups:
-                precision[group] = min(max(determined[group].sum() / (beta[group] @ beta[group] + 1e-12), 10), 1e7)
-        if loss.logistic:
-            # A whole step overshoots where a class is rare and predictable, since the curvature there is near zero.
-            bar = objective(before)
-            trials = (before + (beta - before) / 2**halvings for halvings in range(12))
-            beta = next((trial for trial in trials if objective(trial) <= bar), before)
-    root = _covariance_root(TEMPER * hessian, precision)
-    covariance = root.T @ root
-    own, spread = (covariance @ (TEMPER * target + precision * centre))[2:], covariance[2:, 2:]
-    log_ratio = np.linalg.slogdet(spread)[1] + np.log(precision[2:]).sum()
-    return beta, float(own @ np.linalg.solve(spread, own) + log_ratio) / 2
-
-
 def fit_second_stage(
-    features: Array,
-    outcomes: Array,
-    weights: Array,
-    line: Array,
-    logistic: bool,
-    rng: np.random.Generator,
-    n_threads: int,
+    features: Array, offer: Offer, loss: Loss, line: Array, rng: np.random.Generator, n_threads: int
 ) -> SecondStage:
-    """`line` is the calibration to expect before these events are seen."""
-    if not logistic:
-        weights = weights / np.float32(np.average((outcomes - features[0]) ** 2, weights=weights) + 1e-6)
-    loss, chunks = _Loss(outcomes, weights, logistic), [slice(at, at + CHUNK) for at in range(0, len(outcomes), CHUNK)]
-    centres = features.mean(1, keepdims=True)
+    """`line` is the calibration to expect. With no trees, the result knows only the polynomial's flattenings."""
+    if not loss.logistic:
+        noise = np.average((loss.outcomes - features[0]) ** 2, weights=loss.weights)
+        loss = loss._replace(weights=loss.weights / np.float32(noise + 1e-6))
+    features[offer.silenced] = 0
+    first = features[rows := feature_rows(offer.n_leading, offer.n_first)]
+    second = _fit_polynomial(first[:, :POLYNOMIAL_EVENTS], loss.of_first(POLYNOMIAL_EVENTS), line, n_threads)
+    raw = second.line[0] + second.line[1] * first[0] + second.adjustment(first)
+    mean = float(np.average(loss.outcomes, weights=loss.weights))
+    base = float(np.log((mean + 1e-6) / (1 - mean + 1e-6))) if loss.logistic else mean
+    boosted = boost(features, offer.priorities, (base + START * (raw - base)).astype(np.float32), loss, rng, n_threads)
+    if boosted is None:
+        return second
+
+    trees, added = boosted
+    held, raw, expected = loss.of_first(len(added)), raw[: len(added)], np.array([base, *EXPECTED_BLEND])
+    design = np.array([np.ones(len(added)), raw - base, added], np.float32)
+    designs = [design[:, at : at + CHUNK] for at in range(0, len(added), CHUNK)]
+    intercept, kept, share = blend = newton(designs, held, (expected, np.full(3, BLEND_PRECISION)), expected, 3, [], 1)[
+        0
+    ]
+    gains = held.by_event(raw) - held.by_event(blend @ design)
+    skilled = held.by_event(raw).sum() < (1 - LEAST_SKILL) * held.by_event(np.full_like(raw, base)).sum()
+    if gains.sum() <= (offer.least_gain if skilled else UNSKILLED_GAIN) * gains.std() * np.sqrt(len(gains)):
+        return second
+    widened = np.zeros((5, 1 + N_BLOCKS * offer.n_leading), np.float32)
+    widened[:, rows] = np.vstack([second.centres.T, second.scales.T, kept * second.coefficients])
+    line, trees = (
+        kept * second.adjusted_line + [intercept - kept * base, 0],
+        replace(trees, leaves=trees.leaves * np.float32(share)),
+    )
+    return SecondStage(second.line, line, widened[0, :, None], widened[1, :, None], widened[2:], trees)
+
+
+def _fit_polynomial(features: Array, loss: Loss, line: Array, n_threads: int) -> SecondStage:
+    n_events, centres = features.shape[1], features.mean(1, keepdims=True)
     # Each by its spread where it is not zero. A cell that seldom repeats would otherwise get a large, noisy effect,
     # which every training row then feels, as its own cell has always been seen.
-    present = np.maximum(np.count_nonzero(features, axis=1, keepdims=True), 1) / len(outcomes)
+    present = np.maximum(np.count_nonzero(features, axis=1, keepdims=True), 1) / n_events
     scales = (1 / (features.std(1, keepdims=True) / np.sqrt(present) + LEAST_SPREAD)).astype(np.float32)
-    designs = map_in_threads(lambda rows: _design(features[:, rows], centres, scales), chunks, n_threads)
+    chunks = [features[:, at : at + CHUNK] for at in range(0, n_events, CHUNK)]
+    designs = map_in_threads(lambda chunk: _design(chunk, centres, scales), chunks, n_threads)
 
     precision = np.array([1.0, 4 / line[1] ** 2])
-    calibration, _ = _newton([design[:2] for design in designs], loss, (line, precision), line * [1, 0.5], 8, [], 1)
+    calibration, _ = newton([design[:2] for design in designs], loss, (line, precision), line * [1, 0.5], 8, [], 1)
     n_leading, zeros = (len(features) - 1) // N_BLOCKS, np.zeros(len(designs[0]) - 2)
     groups = [slice(at, at + n_leading) for at in range(2, len(designs[0]), n_leading)]
     prior = np.r_[line, zeros], np.r_[precision, zeros + 1000]
-    beta, evidence = _newton(designs, loss, prior, np.r_[calibration, zeros], NEWTON_STEPS, groups, n_threads)
+    beta, evidence = newton(designs, loss, prior, np.r_[calibration, zeros], NEWTON_STEPS, groups, n_threads)
     if evidence < LEAST_EVIDENCE:
         beta = np.r_[calibration, zeros]
 
     by_block = np.zeros((3, N_BLOCKS, n_leading), np.float32)
     by_block[:2] = beta[2 : 2 + 2 * N_BLOCKS * n_leading].reshape(2, N_BLOCKS, -1)
     by_block[2, list(CUBED_BLOCKS)] = beta[2 + 2 * N_BLOCKS * n_leading :].reshape(len(CUBED_BLOCKS), -1) / 3
-    raw = np.concatenate([beta.astype(np.float32) @ design for design in designs])
-    del designs
-    trees = boost(features, raw, loss.slopes, loss.total, rng, n_threads)
-    return SecondStage(calibration, beta[:2], centres, scales, np.pad(by_block.reshape(3, -1), [(0, 0), (1, 0)]), trees)
+    return SecondStage(calibration, beta[:2], centres, scales, np.pad(by_block.reshape(3, -1), [(0, 0), (1, 0)]), None)

@@ -7,11 +7,13 @@ import numpy as np
 
 from cmf_core import _native
 from cmf_core._growing import extended
-from cmf_core._types import Array
+from cmf_core._types import Array, SparseArray
 from cmf_core.base.sparse import take_rows
 from cmf_core.estimators.coordinates import Coordinates
 from cmf_core.estimators.flattenings import Flattening
+from cmf_core.estimators.quantities import Quantity
 from cmf_core.estimators.terms import cell_sums
+from cmf_core.learning.term_weights import TermWeights
 
 
 class Points(NamedTuple):
@@ -27,6 +29,8 @@ class Events(NamedTuple):
     codes: Array  # (modes, events) of int32, and -1 where a cell is unknown
     unknown: Sequence[int] = ()  # the modes that may have a -1
     described: dict[int, Points] = {}  # for unknown cells whose coordinates follow from their labels  # noqa: RUF012
+    numbers: dict[int, Array] = {}  # by mode, for every quantity  # noqa: RUF012
+    terms: dict[int, SparseArray] = {}  # by mode, where some cells are new: their weighed terms  # noqa: RUF012
 
     @property
     def size(self) -> int:
@@ -34,13 +38,17 @@ class Events(NamedTuple):
 
     def take(self, rows: Array | slice) -> "Events":
         codes = np.ascontiguousarray(self.codes[:, rows]) if isinstance(rows, slice) else self.codes.take(rows, axis=1)
-        return Events(codes, self.unknown, {i: Points(at[rows], table) for i, (at, table) in self.described.items()})
+        described = {i: Points(at[rows], table) for i, (at, table) in self.described.items()}
+        numbers, terms = ({i: own[rows] for i, own in by_mode.items()} for by_mode in (self.numbers, self.terms))
+        return Events(codes, self.unknown, described, numbers, terms)
 
 
 class Space(NamedTuple):
     counts: list[Array]  # by mode: each code's total weight
     coordinates: dict[int, Coordinates]
     flattenings: list[Flattening]
+    quantities: dict[int, Quantity] = {}  # noqa: RUF012
+    term_weights: dict[int, TermWeights] = {}  # of words, many tags and embeddings  # noqa: RUF012
 
     @property
     def sizes(self) -> list[int]:
@@ -50,7 +58,12 @@ class Space(NamedTuple):
         """By mode. An unknown cell stands where its own labels put it, or else where its event's other labels do."""
         found = dict(events.described)
         for mode in events.unknown:
-            if mode in self.coordinates and self.coordinates[mode].guesses:
+            if mode in self.coordinates and mode in self.quantities and self.quantities[mode].ordinal:
+                nearest = self.quantities[mode].nearest(events.numbers[mode])
+                found[mode] = Points(
+                    np.where(events.codes[mode] < 0, nearest, np.int32(-1)), self.coordinates[mode].table
+                )
+            elif mode in self.coordinates and self.coordinates[mode].guesses:
                 new, rows = np.flatnonzero(events.codes[mode] < 0), np.full(events.size, -1, np.int32)
                 if len(new):
                     rows[new] = np.arange(len(new))
@@ -72,9 +85,11 @@ class Space(NamedTuple):
         for mode in (i for i, own in self.coordinates.items() if i in events.unknown or len(own.table) < sizes[i]):
             table = extended(coordinates[mode].table, sizes[mode])
             if mode in new_points:
-                new = np.flatnonzero(events.codes[mode] < 0)
-                owners, (rows, points) = codes[mode][new], new_points[mode]
+                rows, points = new_points[mode]
+                new = np.flatnonzero(rows >= 0)
+                owners = codes[mode][new]
                 shares = (weights[new] / counts[mode][owners]).astype(np.float32)
                 _native.terms.add_rows(table, owners, rows[new], points, shares)
             coordinates[mode] = coordinates[mode]._replace(table=table)
-        return Space(counts, coordinates, self.flattenings)
+        quantities = {i: own.grown(events.numbers[i], codes[i], sizes[i]) for i, own in self.quantities.items()}
+        return self._replace(counts=counts, coordinates=coordinates, quantities=quantities)

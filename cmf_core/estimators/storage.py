@@ -2,18 +2,20 @@
 
 import numpy as np
 
-from cmf_core import _native
 from cmf_core._documents import read_array, read_value
 from cmf_core._types import Array, Document
 from cmf_core.base.pairs import Pairs
 from cmf_core.estimators.coordinates import MOST_WIDTH, Coordinates
 from cmf_core.estimators.flattenings import Flattening, pair_shape
+from cmf_core.estimators.quantities import Quantity
 from cmf_core.estimators.score import Score
 from cmf_core.estimators.second_stage import N_BLOCKS, SecondStage
 from cmf_core.estimators.space import Space
 from cmf_core.estimators.terms import CELLS, FACTOR_RANK, Factor, State
-from cmf_core.estimators.trees import Trees
 from cmf_core.estimators.variances import Variances
+from cmf_core.learning.term_weights import TermWeights
+from cmf_core.learning.trees import Trees
+from cmf_core.tables.modes import Mode
 
 NOT_NEGATIVE = (0, np.inf)
 
@@ -25,6 +27,8 @@ def space_to_document(space: Space) -> Document:
         "flattenings": [
             {"modes": list(modes), "pairs": pairs and pairs._asdict()} for modes, pairs in space.flattenings
         ],
+        "quantities": {mode: own._asdict() for mode, own in space.quantities.items()},
+        "term_weights": {mode: own._asdict() for mode, own in space.term_weights.items()},
     }
 
 
@@ -38,6 +42,7 @@ def score_to_document(score: Score) -> Document:
                 "values": state.values,
                 "masses": state.masses,
                 "moments": state.moments,
+                "coefficients": state.coefficients,
                 "factor": state.factor
                 and {
                     "values": dict(enumerate(state.factor.values)),
@@ -47,7 +52,7 @@ def score_to_document(score: Score) -> Document:
             }
             for state in score.states
         ],
-        "second_stage": {**score.second_stage._asdict(), "trees": trees and trees._asdict()},
+        "second_stage": {**score.second_stage._asdict(), "trees": trees and trees.to_document()},
     }
 
 
@@ -74,7 +79,9 @@ def _coordinates_from_document(document: Document, n_codes: int, n_modes: int, m
     return Coordinates(table, by_label, _floats(document, "offset", width))
 
 
-def space_from_document(document: Document, most_codes: list[int], most_labels: list[int]) -> Space:
+def space_from_document(
+    document: Document, most_codes: list[int], most_labels: list[int], columns: list[Mode]
+) -> Space:
     counts = [read_array(document["counts"], mode, float, [None], NOT_NEGATIVE) for mode in range(len(most_codes))]
     sizes = [len(count) for count in counts]
     if not all(0 < size <= most for size, most in zip(sizes, most_codes, strict=True)):
@@ -90,7 +97,30 @@ def space_from_document(document: Document, most_codes: list[int], most_labels: 
         if pairs is not None and pairs.size == 0:
             raise ValueError("a flattening has no cells")
         flattenings.append(Flattening(modes, pairs))
-    return Space(counts, coordinates, flattenings)
+    quantities = {
+        mode: _quantity_from_document(document["quantities"][mode], sizes[mode], columns[mode])
+        for mode in _numbers(list(document["quantities"]), len(sizes))
+    }
+    term_weights = {
+        mode: TermWeights.from_document(
+            document["term_weights"][mode], columns[mode].width or most_labels[mode], columns[mode].width > 0
+        )
+        for mode in _numbers(list(document["term_weights"]), len(sizes))
+    }
+    return Space(counts, coordinates, flattenings, quantities, term_weights)
+
+
+def _quantity_from_document(document: Document, n_codes: int, mode: Mode) -> Quantity:
+    centre = read_value(document, "centre", float)
+    if mode.is_binned:
+        return Quantity(centre)
+    by_code, ordinal = (
+        read_array(document, "by_code", np.float32, [n_codes], finite=False),
+        read_value(document, "ordinal", bool),
+    )
+    if mode.width or np.isnan(by_code).all():
+        raise ValueError("a mode's labels are not numbers")
+    return Quantity(centre, by_code, ordinal, read_value(document, "ranked", bool))
 
 
 def _factor_from_document(document: Document, sizes: list[int]) -> Factor:
@@ -120,28 +150,28 @@ def _state_from_document(
         {key: _floats(document["masses"], key, *shape, positive=True) for key, shape in shapes.items()},
         None if stored is None else _factor_from_document(stored, [sizes[mode] for mode in modes]),
         _floats(document, "moments", 3, *shapes[CELLS]) if leading else None,
+        _floats(document, "coefficients", space.term_weights[modes[0]].width)
+        if len(modes) == 1 and modes[0] in space.term_weights
+        else None,
     )
 
 
-def _second_stage_from_document(document: Document, n_features: int) -> SecondStage:
-    trees = None
-    if (stored := document["trees"]) is not None:
-        features = read_array(stored, "features", np.int32, [None, _native.boosting.TREE_LEAVES], (0, n_features))
-        trees = Trees(
-            features, _floats(stored, "thresholds", *features.shape), _floats(stored, "leaves", *features.shape)
-        )
+def _second_stage_from_document(document: Document, n_features: int, n_numbers: int) -> SecondStage:
     return SecondStage(
         read_array(document, "line", float, [2]),
         read_array(document, "adjusted_line", float, [2]),
         _floats(document, "centres", n_features, 1),
         _floats(document, "scales", n_features, 1),
         _floats(document, "coefficients", 3, n_features),
-        trees,
+        None if (trees := document["trees"]) is None else Trees.from_document(trees, n_features + n_numbers),
     )
 
 
 def score_from_document(document: Document, space: Space) -> Score:
     leading = _numbers(document["leading"], len(space.flattenings))
+    numbered = _numbers(document["numbered"], len(space.flattenings))
+    if any(space.flattenings[number].modes[0] not in space.quantities for number in numbered):
+        raise ValueError("the trees read a mode that has no numbers")
     terms = [{int(key): read_value(own, key, float) for key in own} for own in document["variances"]["terms"]]
     variances = Variances(read_value(document["variances"], "noise", float), terms)
     spread = read_value(document, "spread", float)
@@ -159,7 +189,8 @@ def score_from_document(document: Document, space: Space) -> Score:
         ],
         read_value(document, "mean_square", float),
         leading,
-        _second_stage_from_document(document["second_stage"], 1 + N_BLOCKS * len(leading)),
+        numbered,
+        _second_stage_from_document(document["second_stage"], 1 + N_BLOCKS * len(leading), len(numbered)),
         _numbers(document["guarded"], len(space.counts)),
-        read_array(document, "importances", float, [len(space.flattenings) + 1], NOT_NEGATIVE),
+        read_array(document, "importances", float, [len(space.flattenings)], NOT_NEGATIVE),
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from cmf_core._documents import read_value
 from cmf_core._types import Array, Document
-from cmf_core.estimators.second_stage import sigmoid
+from cmf_core.learning.losses import sigmoid
 
 BOTH_SIGNS = np.array([[-1.0], [1.0]])
 
@@ -46,7 +46,7 @@ class Target(NamedTuple):
 
     def ranked(self, raw: Array, number: int) -> tuple[Array, Array]:
         """Keys to order events by, which neither clip nor saturate where that can be helped, and their predictions."""
-        predictions = self.predictions(raw)[number]
+        predictions = self.predictions(raw)[number].copy()  # a view would hold every class's
         return predictions if self.n_scores > 1 else raw[0] * self.score_of(number)[1], predictions
 
     def to_document(self) -> Document:

@@ -48,6 +48,7 @@ class State:
     factor: Factor | None = None
     # Only where the second stage reads them: by cell, its events and weighted sums of outcome and of excess error.
     moments: Array | None = None
+    coefficients: Array | None = None  # of a lone mode's terms, for a new cell; a known one has their sum in its number
     stiffness: dict[int, Array] = field(default_factory=dict)  # in an update, the weight of earlier events
     extra_vectors: list[Vector] = field(default_factory=list)  # in an update, the factor's two sides
 

@@ -3,27 +3,32 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from cmf_core._threads import map_in_threads
 from cmf_core._types import Array
 from cmf_core.base.order import Order
+from cmf_core.base.sparse import starts_of
+from cmf_core.estimators.descriptions import regress
 from cmf_core.estimators.flattenings import Placed
 from cmf_core.estimators.placing import Placement
 from cmf_core.estimators.reading import Located, Reader
 from cmf_core.estimators.score import Score
-from cmf_core.estimators.second_stage import fit_second_stage
+from cmf_core.estimators.second_stage import Offer, feature_rows, fit_second_stage
+from cmf_core.estimators.selection import leading_flattenings, smooth_modes
 from cmf_core.estimators.space import Events
-from cmf_core.estimators.terms import FACTOR_RANK, Factor, State, cell_sums
-from cmf_core.estimators.variances import UPDATES, Variances, learn_variances
+from cmf_core.estimators.terms import CELLS, FACTOR_RANK, Factor, State, cell_sums
+from cmf_core.estimators.variances import DEAD, UPDATES, Variances, learn_variances
+from cmf_core.learning.losses import Loss
 
 SWEEPS = 4
 FACTOR_SHARE = 0.1  # of the noise, that the factor is first expected to explain
-FOLDS = 5
-FOLD_EVENTS = 20_000  # smaller logs use more of their folds
-MOST_HELD = 100_000
-N_LEADING = 8
+FOLDS = 4  # more cost more, and gained nothing
+# Events for the second stage. Where there are numbers, its trees do much of the learning, and need more.
+MOST_HELD = 100_000, 400_000
+CHOOSING_EVENTS, IMPORTANCE_EVENTS = 8000, 800  # of a fold: to choose the leading flattenings, and for `importances_`
 COMMON_UNKNOWN = 0.1
 N_STEPS = UPDATES + 3  # that a fit reports to its progress bar
 
@@ -39,41 +44,74 @@ class Training:
         mean = float(np.average(outcomes, weights=self.weights.astype(float)))
         spread = math.sqrt(np.average((outcomes - mean) ** 2, weights=self.weights)) or 1.0
         standard = ((outcomes - mean) / spread).astype(np.float32)
-        variances = learn_variances(self.placement, standard, rng, self.n_threads, advance)
+        regressions, left = {}, standard.copy()
+        for mode, described in self.placement.described.items():
+            regressions[mode] = regress(described.by_code, self.codes[mode], left, self.weights, rng, self.n_threads)
+            left -= regressions[mode].out_of_fold
+        variances = learn_variances(self.placement, left, rng, self.n_threads, advance)
 
-        folds = _folds(self.placement.log.order, rng)
-        fits = map_in_threads(lambda held: self._solve(standard, variances, held), [None, *folds], self.n_threads)
+        folds = _folds(self.placement.log.order, MOST_HELD[bool(smooth_modes(self.placement))], rng)
+        fits = map_in_threads(lambda held: self._solve(left, variances, held), [None, *folds], self.n_threads)
         advance(2)
-        held_out = [self._locate(rows) for rows in folds]
-        parts = [Reader(self.space, fit.states).contributions(at) for at, fit in zip(held_out, fits[1:], strict=True)]
-        importances = np.mean([part.var(axis=1) for part in parts], axis=0)
-        leading = self._leading(importances)
-        map_in_threads(lambda fit: fit.add_moments(self.placed, leading, standard), fits, self.n_threads)
-        by_fold = zip(fits[1:], held_out, parts, strict=True)
-        features = np.hstack([Reader(self.space, fit.states, leading).features(at, own)[0] for fit, at, own in by_fold])
-        del fits[1:], parts, held_out, by_fold
+        final, by_mode = fits.pop(0), {mode: own.out_of_fold for mode, own in regressions.items()}
+        held_out = self._read_folds(fits, folds, by_mode, standard)
+        final.add_moments(self.placed, held_out.leading, standard)
 
         rows, chance = np.concatenate(folds), min(max(mean, 1e-6), 1 - 1e-6)
         expected = [math.log(chance / (1 - chance)), min(spread / (chance * (1 - chance)), 4)] if logistic else [0, 1]
-        targets = (outcomes if logistic else standard)[rows].astype(np.float32)
-        second = fit_second_stage(
-            features, targets, self.weights[rows], np.array(expected, float), logistic, rng, self.n_threads
+        loss = Loss((outcomes if logistic else standard)[rows].astype(np.float32), self.weights[rows], logistic)
+        features, parts, leading, offer = held_out
+        second = fit_second_stage(features, offer, loss, np.array(expected, float), rng, self.n_threads)
+        features, numbered, first = (
+            features[:, : parts.shape[1]].copy(),
+            list(self.space.quantities),
+            leading[: offer.n_first],
         )
-        adjustments = second.adjustment(np.ascontiguousarray(features[:, :FOLD_EVENTS]))
-        importances = np.append(importances * second.line[1] ** 2, adjustments.var())
+        if second.trees is None:
+            for number in leading[len(first) :]:
+                final.states[number].moments = None
+            features, leading, numbered = features[feature_rows(len(leading), len(first))], first, []
+        for mode, regression in regressions.items():
+            state = final.states[mode]
+            state.coefficients, state.values[CELLS] = (
+                regression.coefficients,
+                regression.by_code + state.values.get(CELLS, 0),
+            )
+            variances.terms[mode].setdefault(CELLS, DEAD * variances.noise)
+        terms = variances, final.states, final.mean_square
+        score = Score(
+            mean, spread, logistic, *terms, leading, numbered, second, self._guarded(rows, first), np.empty(0)
+        )
+        by_flattening = score.adjustment_by_flattening(parts, features)[1:] + score.line[1] * parts
         advance(1)
-        return Score(
-            mean,
-            spread,
-            logistic,
-            variances,
-            fits[0].states,
-            fits[0].mean_square,
-            leading,
-            second,
-            self._guarded(rows),
-            importances,
-        )
+        return score._replace(importances=by_flattening.var(axis=1))
+
+    def _read_folds(
+        self, fits: list["Solution"], folds: list[Array], regressed: dict[int, Array], outcomes: Array
+    ) -> "HeldOut":
+        """`fits` is emptied, to free its memory."""
+
+        def contributions(fold: int) -> tuple[Located, Array]:
+            located = self._locate(folds[fold])
+            parts = Reader(self.space, fits[fold].states).contributions(located)
+            for mode, out_of_fold in regressed.items():
+                parts[mode] += out_of_fold[folds[fold]]
+            return located, parts
+
+        read = map_in_threads(contributions, range(len(folds)), self.n_threads)
+        importances = np.mean([parts[:, :CHOOSING_EVENTS].var(axis=1) for _, parts in read], axis=0)
+        leading, offer = leading_flattenings(self.placement, importances)
+        starts = starts_of(np.array([*map(len, folds)]))
+        features = np.empty((len(offer.priorities), starts[-1]), np.float32)
+
+        def summarise(fold: int) -> None:
+            fits[fold].add_moments(self.placed, leading, outcomes)
+            reader = Reader(self.space, fits[fold].states, leading, list(self.space.quantities))
+            features[:, starts[fold] : starts[fold + 1]] = reader.features(*read[fold])[0]
+
+        map_in_threads(summarise, range(len(folds)), self.n_threads)
+        fits.clear()
+        return HeldOut(features, read[0][1][:, :IMPORTANCE_EVENTS].copy(), leading, offer)
 
     def _solve(self, outcomes: Array, variances: Variances, held: Array | None) -> "Solution":
         """From zero, and alike for the folds and the whole, so that the second stage learns on what it will get."""
@@ -117,21 +155,22 @@ class Training:
         return Factor([np.zeros(shapes[0], np.float32), drawn], variances, np.full((2, FACTOR_RANK), prior, np.float32))
 
     def _locate(self, rows: Array) -> Located:
-        return Located(Events(self.codes).take(rows), np.array([entry.cells.take(rows) for entry in self.placed]), {})
+        events = Events(self.codes, numbers=self.placement.log.numbers).take(rows)
+        return Located(events, np.array([entry.cells.take(rows) for entry in self.placed]), {})
 
-    def _leading(self, importances: Array) -> list[int]:
-        """The flattenings that contribute most, their own modes, and the whole context."""
-        modes = [flattening.modes for flattening in self.space.flattenings]
-        best = {modes[i] for i in np.argsort(-importances, kind="stable")[:N_LEADING] if importances[i] > 0}
-        best |= {(mode,) for kept in best for mode in kept} or {modes[0]}
-        return [i for i, kept in enumerate(modes) if kept in best or len(kept) > 2]
+    def _guarded(self, rows: Array, first: list[int]) -> list[int]:
+        def is_seldom_new(mode: int) -> bool:
+            alone = self.space.counts[mode][self.codes[mode, rows]] < 1.001 * self.weights[rows]
+            return bool(alone.mean() < COMMON_UNKNOWN)
 
-    def _guarded(self, rows: Array) -> list[int]:
-        alone = (
-            counts[codes[rows]] < 1.001 * self.weights[rows]
-            for counts, codes in zip(self.space.counts, self.codes, strict=True)
-        )
-        return [mode for mode, flags in enumerate(alone) if flags.mean() < COMMON_UNKNOWN]
+        return [mode for mode in first if mode < len(self.codes) and is_seldom_new(mode)]
+
+
+class HeldOut(NamedTuple):
+    features: Array
+    some_parts: Array  # the contributions to the first few events
+    leading: list[int]
+    offer: Offer
 
 
 @dataclass
@@ -153,8 +192,8 @@ class Solution:
             self.states[number].moments = moments
 
 
-def _folds(order: Order, rng: np.random.Generator) -> list[Array]:
-    n_events = len(order.positions)
-    n_folds = 1 if n_events >= FOLDS * MOST_HELD else min(max(round(FOLD_EVENTS / n_events), 2), FOLDS, n_events)
-    drawn = order.draw(FOLDS * MOST_HELD, rng)
+def _folds(order: Order, most_held: int, rng: np.random.Generator) -> list[Array]:
+    """As many as it takes to hold out so many events."""
+    n_events, drawn = len(order.positions), order.draw(FOLDS * most_held, rng)
+    n_folds = min(max(round(FOLDS * most_held / n_events), 1), FOLDS, n_events)
     return [drawn[fold::FOLDS] for fold in range(n_folds)]

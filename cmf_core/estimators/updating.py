@@ -78,12 +78,18 @@ def update(
     batch = Batch.of(codes, weights)
     joins = [_join(flattening, space.sizes, sizes, batch) for flattening in space.flattenings]
     grown = space.grown(events, codes, sizes, weights)._replace(flattenings=[join.flattening for join in joins])
-    return grown, [_updated(score, own, grown, batch, joins) for score, own in zip(scores, outcomes, strict=True)]
+    return grown, [
+        _updated(score, own, grown, events, batch, joins) for score, own in zip(scores, outcomes, strict=True)
+    ]
 
 
-def _updated(score: Score, outcomes: Array, space: Space, batch: Batch, joins: list[Join]) -> Score:
+def _updated(score: Score, outcomes: Array, space: Space, events: Events, batch: Batch, joins: list[Join]) -> Score:
     noise, placed = score.variances.noise, [join.placed for join in joins]
     states = [_with_new_cells(state, join, space.sizes) for state, join in zip(score.states, joins, strict=True)]
+    for state, join in zip(states, joins, strict=True):
+        if state.coefficients is not None and (mode := join.flattening.modes[0]) in events.terms:
+            new = events.codes[mode] < 0
+            state.values[CELLS][batch.codes[mode, new]] = (events.terms[mode] @ state.coefficients)[new]
     cells = np.array([join.numbers[join.placed.cells] for join in joins], np.int32)
     parts = Reader(space, states).contributions(Located(Events(batch.codes), cells, {}))
     standard = ((outcomes - score.mean) / score.spread).astype(np.float32)
@@ -121,6 +127,7 @@ def _with_new_cells(state: State, join: Join, sizes: list[int]) -> State:
         {key: grow(key, array) for key, array in state.masses.items()},
         factor,
         None if state.moments is None else grow(CELLS, state.moments),
+        state.coefficients,
     )
 
 

@@ -26,17 +26,17 @@ class Variances(NamedTuple):
     terms: list[dict[int, float]]  # by flattening, then by term
 
 
-def _starting_variances(space: Space, noise: float) -> list[dict[int, float]]:
+def _starting_variances(space: Space, n_with_terms: int, noise: float) -> list[dict[int, float]]:
     """Half the outcome's variance, shared out by how much each flattening's modes vary."""
     variety = [impurity(counts) + 1e-6 for counts in space.counts]
     shares = [
         dict.fromkeys(
-            [*(mode for mode in modes if mode in space.coordinates), CELLS],
+            [*(mode for mode in modes if mode in space.coordinates and len(modes) <= 2), CELLS],
             math.prod(variety[mode] for mode in modes) ** 2,
         )
-        if len(modes) <= 2
+        if number < n_with_terms
         else {}
-        for modes, _ in space.flattenings
+        for number, (modes, _) in enumerate(space.flattenings)
     ]
     total = sum(sum(own.values()) for own in shares)
     return [{key: max(noise * share / total, 1e-9) for key, share in own.items()} for own in shares]
@@ -71,7 +71,7 @@ def learn_variances(
 ) -> Variances:
     """For outcomes of zero mean and unit variance."""
     noise, weights, solver = 0.5, placement.log.weights, placement.solver()
-    terms = _starting_variances(placement.space, noise)
+    terms = _starting_variances(placement.space, placement.n_with_terms, noise)
     states = [solver.zero_state(i, list(own), placement.cell_weights[i]) for i, own in enumerate(terms)]
     real = _Fit(solver, states, outcomes.copy())
 

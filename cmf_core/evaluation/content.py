@@ -31,7 +31,7 @@ def item_terms(
     blocks = []
     for name, attribute in side.attributes.items():
         terms = side.terms(name, np.arange(len(texts), dtype=np.int32))
-        if attribute.n_coordinates:  # an embedding has its own scale, and counts as one term would
+        if attribute.mode.width:  # an embedding has its own scale, and counts as one term would
             blocks.append(_unit_rows(terms))
         else:
             rarity = 1 + np.log((len(texts) + 1) / (np.bincount(terms.indices, minlength=terms.shape[1]) + 1))

@@ -6,16 +6,16 @@ from typing import Any, TypeVar
 
 from cmf_core._checks import check_choice
 from cmf_core._types import Name
-from cmf_core.estimators.classifier import Classifier
-from cmf_core.estimators.regressor import Regressor
+from cmf_core.estimators.classifier import CMFClassifier
+from cmf_core.estimators.regressor import CMFRegressor
 from cmf_core.evaluation.columns import check_column, likely_user, moments, role_of
 from cmf_core.evaluation.holding import Plan
 from cmf_core.ranker.model import CMFRanker
 from cmf_core.tables.source import Source
 from cmf_core.tables.table import Table
 
-M = TypeVar("M", bound=CMFRanker | Classifier | Regressor)
-AnyModel = CMFRanker | Classifier | Regressor
+M = TypeVar("M", bound=CMFRanker | CMFClassifier | CMFRegressor)
+AnyModel = CMFRanker | CMFClassifier | CMFRegressor
 
 
 class _ThroughModel(Source):
@@ -31,7 +31,7 @@ def with_model_hints(table: Table) -> Table:
 
 def kind_of(model: Any, target: Name | None, mode: Name | None, source: Source) -> str | None:
     """One of "ranker", "classifier" and "regressor", or None if the target's values decide."""
-    kinds = {CMFRanker: "ranker", Classifier: "classifier", Regressor: "regressor"}
+    kinds = {CMFRanker: "ranker", CMFClassifier: "classifier", CMFRegressor: "regressor"}
     kind = next((name for own, name in kinds.items() if isinstance(model, own)), None)
     of_model, of_target, of_mode = map(source.option, ("model", "target", "mode"))
     if isinstance(model, str):

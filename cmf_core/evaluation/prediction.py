@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from cmf_core._types import Array, Name
-from cmf_core.estimators.classifier import Classifier
-from cmf_core.estimators.regressor import Regressor
+from cmf_core.estimators.classifier import CMFClassifier
+from cmf_core.estimators.regressor import CMFRegressor
 from cmf_core.evaluation import metrics
 from cmf_core.evaluation.means import label_means
 from cmf_core.evaluation.metrics import Figure
@@ -33,7 +33,7 @@ def read_target(tables: Sequence[Table], target: Name, kind: str | None) -> tupl
 
 
 def prediction_contest(
-    trial: Trial, model: Classifier | Regressor, known: Array, truth: Array, classes: Array | None
+    trial: Trial, model: CMFClassifier | CMFRegressor, known: Array, truth: Array, classes: Array | None
 ) -> Contest:
     """`known` and `truth` are the outcomes of the two sides."""
     n_classes = 0 if classes is None else len(classes)
@@ -56,7 +56,7 @@ def prediction_contest(
         return lambda: np.asarray(means / means.sum(axis=1, keepdims=True))
 
     def ours() -> Callable[[], Array]:
-        if isinstance(model, Regressor):
+        if isinstance(model, CMFRegressor):
             regressor = model.fit(trial.train, known, trial.train_weights)
             return lambda: regressor.predict(trial.test)[:, None]
         classifier = model.partial_fit(trial.train, known, np.arange(n_classes), trial.train_weights)

@@ -14,8 +14,8 @@ from cmf_core._checks import check_integer, check_random_state
 from cmf_core._extras import import_extra
 from cmf_core._types import Name, TableLike
 from cmf_core.base.model import check_sample_weight
-from cmf_core.estimators.classifier import Classifier
-from cmf_core.estimators.regressor import Regressor
+from cmf_core.estimators.classifier import CMFClassifier
+from cmf_core.estimators.regressor import CMFRegressor
 from cmf_core.evaluation.columns import check_column, settled_roles
 from cmf_core.evaluation.holding import hold_out, own_trial, plan_split
 from cmf_core.evaluation.intervals import Bootstrap
@@ -142,9 +142,9 @@ def evaluate(
             assert target is not None
             y, classes = read_target(tables, target, kind)
             estimator = (
-                copy_of(model, Regressor, seed, n_threads)
+                copy_of(model, CMFRegressor, seed, n_threads)
                 if classes is None
-                else copy_of(model, Classifier, seed, n_threads)
+                else copy_of(model, CMFClassifier, seed, n_threads)
             )
             estimator.roles = settled
             contest = prediction_contest(trial, estimator, y[training], y[~training], classes)

@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from cmf_core._checks import check_integer
 from cmf_core._documents import read_array, read_value
 from cmf_core._types import Array, Document, Name, SparseArray
 from cmf_core.base.coding import members_by_id
 from cmf_core.base.sparse import Sparse
 from cmf_core.tables.arrays import is_valid
 from cmf_core.tables.cells import split_cells
-from cmf_core.tables.descriptions import MOST_WIDTH, plan_descriptions, read_vectors
+from cmf_core.tables.descriptions import plan_descriptions
+from cmf_core.tables.embeddings import read_vectors
 from cmf_core.tables.modes import Mode
 from cmf_core.tables.table import Table, naming
 from cmf_core.tables.vocabulary import Vocabulary
@@ -29,17 +29,16 @@ class Attribute(NamedTuple):
     mode: Mode
     vocabulary: Vocabulary
     separator: str | None = None
-    n_coordinates: int = 0
 
     @property
     def n_terms(self) -> int:
-        return self.n_coordinates or (len(self.vocabulary) if self.mode.edges is None else self.mode.n_bins + 2)
+        return self.mode.width or (len(self.vocabulary) if self.mode.edges is None else self.mode.n_bins + 2)
 
     def read(self, table: Table, adding: bool) -> SparseArray:
         """(rows, terms). A missing cell has none."""
         name = self.mode.column
-        if self.n_coordinates:
-            return sp.csr_array(read_vectors(table.sourced(name), self.n_coordinates))
+        if self.mode.width:
+            return sp.csr_array(read_vectors(table.sourced(name), self.mode.width))
         if self.mode.edges is not None:
             values = self.mode.values(table)
             return binned_terms(np.where(np.isnan(values), self.mode.n_bins, self.mode.bins(values)), self.mode.n_bins)
@@ -78,9 +77,9 @@ class SideTable:
     def planned(self, table: Table, roles: Mapping[Name, str], separators: Mapping[Name, str]) -> "SideTable":
         """With attributes for those of a table's columns that have none yet."""
         attributes, fresh = dict(self.attributes), [name for name in table.names if name not in self.columns]
-        for mode, width in plan_descriptions(table.select(fresh), roles):
+        for mode in plan_descriptions(table.select(fresh), roles):
             name = str(mode.column) if str(mode.column) not in attributes else f"{mode.column}.{mode.part}"
-            attributes[name] = Attribute(mode, Vocabulary(), separators.get(mode.column), width)
+            attributes[name] = Attribute(mode, Vocabulary(), separators.get(mode.column))
         unread = (*self.unread, *(name for name in fresh if roles.get(name) == "ignore" and name not in self.unread))
         return replace(self, attributes=attributes, unread=unread) if fresh else self
 
@@ -148,14 +147,11 @@ class SideTable:
     def from_document(cls, document: Document, n_labels: int) -> "SideTable":
         attributes = {}
         for name, stored in read_value(document, "attributes", dict).items():
-            mode, width = (
-                Mode.from_document(stored["mode"]),
-                check_integer(stored["n_coordinates"], "n_coordinates", 0, MOST_WIDTH),
-            )
+            mode = Mode.from_document(stored["mode"])
             separator = None if stored["separator"] is None else read_value(stored, "separator", str)
-            if mode.part not in (("vector",) if width else ("label", "words", "number", "period")) or separator == "":
+            if mode.part not in ("label", "words", "number", "period", "vector") or separator == "":
                 raise ValueError(f"the attribute {name!r} cannot be read")
-            attributes[name] = Attribute(mode, Vocabulary.from_document(stored["vocabulary"]), separator, width)
+            attributes[name] = Attribute(mode, Vocabulary.from_document(stored["vocabulary"]), separator)
         side = cls(attributes, (), tuple(read_value(document, "unread", list)))
         for stored in read_value(document, "batches", list)[:MOST_BATCHES]:
             codes, terms = read_array(stored, "codes", np.int32, [None], (0, n_labels)), {}

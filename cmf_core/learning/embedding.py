@@ -1,11 +1,10 @@
-"""A wide spectral embedding: the leading right singular vectors of a large sparse matrix, by subspace iteration."""
+"""A spectral embedding: the leading right singular vectors of a sparse matrix, by subspace iteration."""
 
 import numpy as np
 
 from cmf_core._threads import checkpoint, map_in_threads, thread_count
 from cmf_core._types import Array, SparseArray
-from cmf_core.base.sparse import Sparse
-from cmf_core.learning.spectrum import sparse_times_dense
+from cmf_core.base.sparse import Sparse, sparse_times_dense
 from cmf_core.tensor import mode_dot
 from cmf_core.tensor._products import gram
 
@@ -25,5 +24,7 @@ def singular_vectors(
         squares, rotation = np.linalg.eigh(np.sum(grams, axis=0).astype(np.float32))
         squares = np.where(squares > 1e-6 * squares[-1], squares, 0)[::-1]
         scales = np.divide(1, np.sqrt(squares), out=np.zeros_like(squares), where=squares > 0)
+        # Fixed signs, so that what is drawn at random along these directions does not depend on rounding.
+        rotation *= np.sign(rotation[np.abs(rotation).argmax(axis=0), np.arange(len(rotation))])
         basis = mode_dot(basis, (rotation[:, ::-1] * scales).T, 1, n_threads=n_threads)
     return basis, squares**0.25

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._types import Array, SparseArray
+from cmf_core._documents import read_array
+from cmf_core._types import Array, Document, SparseArray
 
 MOST_COORDINATES = 96  # of an embedding; more would cost time in every list
 ANCHORS_PER_ROW = 3
+SANE = -1e6, 1e6  # bounds a stored weight
 
 
 class TermWeights(NamedTuple):
@@ -26,6 +28,15 @@ class TermWeights(NamedTuple):
         mean = vectors.sum(axis=0) / max(len(vectors), 1)
         directions = np.linalg.eigh((vectors - mean).T @ (vectors - mean))[1][:, ::-1]
         return cls(mean, np.ascontiguousarray(directions[:, :MOST_COORDINATES]))
+
+    @classmethod
+    def from_document(cls, document: Document, n_terms: int, is_embedding: bool) -> "TermWeights":
+        by_term = read_array(document, "by_term", np.float32, [n_terms if is_embedding else None], SANE)
+        if is_embedding:
+            return cls(by_term, read_array(document, "projection", np.float32, [n_terms, None], SANE))
+        if len(by_term) > n_terms or by_term.min(initial=1) <= 0:
+            raise ValueError("the weights do not fit their terms")
+        return cls(by_term)
 
     @property
     def width(self) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from cmf_core import CMF, tensor
 from cmf_core._types import Array
-from cmf_core.estimators.classifier import Classifier
+from cmf_core.estimators.classifier import CMFClassifier
 from cmf_core.evaluation.means import label_means
 from cmf_core.paper.data import COLUMNS
 
@@ -46,7 +46,7 @@ def indexed(train: Array, shape: tuple[int, ...], seed: int, *, filtered: bool, 
 def classifier(train: Array, shape: tuple[int, ...], seed: int) -> Scorer:
     columns = _table(train)
     liked = columns.pop("liked")
-    model = Classifier(random_state=seed).fit(columns, liked)
+    model = CMFClassifier(random_state=seed).fit(columns, liked)
     return lambda test: model.raw_score(_table(test))
 
 

@@ -107,7 +107,7 @@ class FittedRanker(Fitted):
         reader = self.reader
         sides = stock.items.merged(reader.n_items), stock.users.merged(reader.n_users)
         items, users = (
-            {name: Described(side.batches[0][1][name], own.n_coordinates > 0) for name, own in side.attributes.items()}
+            {name: Described(side.batches[0][1][name], own.mode.width > 0) for name, own in side.attributes.items()}
             for side in sides
         )
         log = Histories.of(stock.events, reader.n_users, n_threads)

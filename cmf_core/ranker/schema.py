@@ -11,7 +11,7 @@ from cmf_core.base.attributes import named_attributes
 from cmf_core.ranker.tables import N_KINDS
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.dependence import determines
-from cmf_core.tables.descriptions import vector_width
+from cmf_core.tables.embeddings import vector_width
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.epochs import NOTATIONS
 from cmf_core.tables.numbering import renumber

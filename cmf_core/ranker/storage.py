@@ -139,15 +139,11 @@ def _read_events(document: Document, reader: Reader, n_users: int, n_items: int)
 def _read_descriptions(documents: Document, side: SideTable) -> dict[str, t.Description]:
     descriptions = {}
     for name, stored in documents.items():
-        attribute, by_term = side.attributes[name], read_array(stored["weights"], "by_term", F4, [None], SANE)
-        if attribute.n_coordinates:
-            projection = read_array(stored["weights"], "projection", F4, [attribute.n_coordinates, None], SANE)
-            anchors = read_array(stored, "anchors", F4, [None, projection.shape[1]], SANE)
-            descriptions[name] = t.Description(TermWeights(by_term.reshape(len(projection)), projection), anchors)
-        elif len(by_term) <= attribute.n_terms and by_term.min(initial=1) > 0:
-            descriptions[name] = t.Description(TermWeights(by_term))
-        else:
-            raise ValueError(f"the weights of {name!r} do not fit its terms")
+        attribute, anchors = side.attributes[name], None
+        weights = TermWeights.from_document(stored["weights"], attribute.n_terms, attribute.mode.width > 0)
+        if weights.projection is not None:
+            anchors = read_array(stored, "anchors", F4, [None, weights.width], SANE)
+        descriptions[name] = t.Description(weights, anchors)
     return descriptions
 
 

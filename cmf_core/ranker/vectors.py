@@ -4,11 +4,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from cmf_core._types import Array, SparseArray
-from cmf_core.base.sparse import Sparse
+from cmf_core.base.sparse import Sparse, sparse_times_dense
 from cmf_core.base.top_k import Block, Candidates, top_k
 from cmf_core.flattenings.histories import Events, runs
 from cmf_core.flattenings.neighbours import from_halves
-from cmf_core.learning.spectrum import sparse_times_dense
 from cmf_core.learning.term_weights import unit_rows
 from cmf_core.ranker.snapshot import Snapshot
 

@@ -21,6 +21,7 @@ class Cells(NamedTuple):
     texts: ArrowArray  # the distinct labels, each of which some row holds; null is the missing label
     kind: str  # the Arrow type that the labels came in
     members: SparseArray | None = None  # (cells, labels) of ones; None where each cell is the label of its number
+    values: Array | None = None  # by row: the number behind a bin, or the embedding behind its digest
 
     @property
     def n_cells(self) -> int:
@@ -41,7 +42,13 @@ class Cells(NamedTuple):
         """Some of the rows, with only the cells and labels that they hold."""
         codes, kept = renumber(self.codes[rows])
         if self.members is None:
-            return Cells(codes, self.texts.take(to_arrow(kept)), self.kind)
+            return Cells(
+                codes,
+                self.texts.take(to_arrow(kept)),
+                self.kind,
+                None,
+                None if self.values is None else self.values[rows],
+            )
         members = self.members[kept]
         labels, kept = renumber(members.indices)
         members = sp.csr_array((members.data, labels, members.indptr), (members.shape[0], len(kept)))

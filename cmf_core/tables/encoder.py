@@ -35,7 +35,11 @@ class Encoder:
     def plan(cls, table: Table, roles: Any, outcome: Array | None = None) -> "Encoder":
         """Fix the roles and the bins from a first table. No label is added yet."""
         assigned = {name: split_role(role) for name, role in assign_roles(table, roles, outcome).items()}
-        modes = [mode for name, role in assigned.items() for mode in plan_modes(table, name, *role)]
+        if outcome is None and (embedded := [name for name, (role, _) in assigned.items() if role == "embedding"]):
+            raise ValueError(f"only the estimators and a ranker's side tables read embeddings, such as {embedded[0]!r}")
+        modes = [
+            mode for name, role in assigned.items() for mode in plan_modes(table, name, *role, outcome is not None)
+        ]
         return cls({name: role for name, (role, _) in assigned.items()}, modes, [Vocabulary() for _ in modes])
 
     @property

@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cmf_core._types import Array, Name
 from cmf_core._warnings import warn
 from cmf_core.tables import epochs
-from cmf_core.tables.arrays import chunks_of, to_floats
+from cmf_core.tables.arrays import chunks_of, combined, to_floats
 from cmf_core.tables.dates import fits_format, holds_dates
+from cmf_core.tables.embeddings import vector_width
 from cmf_core.tables.modes import PARTS
 from cmf_core.tables.numbering import is_text
 from cmf_core.tables.numbers import DECIMAL_MARKS, holds_numerals, writes_fractions
-from cmf_core.tables.patterns import matches, mostly_match
+from cmf_core.tables.patterns import SAMPLED_CELLS, matches, mostly_match
 from cmf_core.tables.source import Column
 from cmf_core.tables.table import Table, list_names
 from cmf_core.tables.text import has_fractions, is_number
@@ -22,6 +24,7 @@ from cmf_core.tables.whole_numbers import are_quantities, are_times
 
 ROLES = tuple(PARTS)
 _WITH_UNIT = r"\p{Sc} ?[\d.,]+|[\d.,]*\d[.,]\d+ ?[^\d.,]{1,4}"
+LEAST_TEXTS = 100  # rows, among fewer of which any label may be rare
 _GLANCE = 64  # cells, which spare most columns a longer look
 
 
@@ -53,12 +56,15 @@ def given_roles(roles: Any) -> dict[Name, str]:
 def assign_roles(table: Table, roles: Any, outcome: Array | None = None, by_type: bool = False) -> dict[Name, str]:
     """Every column's role, with any notation: the one given, or the one that its values suggest.
 
-    An `outcome` for each row tells quantities from ids among whole numbers. `by_type` leaves whole numbers, and text
+    An `outcome` for each row tells quantities from ids among whole numbers, and means an estimator, which also reads
+    free text and embeddings. `by_type` leaves whole numbers, and text
     that came as text, as labels.
     """
     given = given_roles(roles)
     if strange := [name for name in given if name not in table.columns]:
         raise ValueError(f"roles names {strange[0]!r}, which is not among the columns {list_names(table.names)}")
+    if outcome is not None:
+        given |= _describing_roles(table, given)
     return {name: given.get(name) or _suggested_role(table, name, outcome, by_type) for name in table.names}
 
 
@@ -131,3 +137,31 @@ def _warn_of_units(column: Column) -> None:
     if column.source.untyped and mostly_match(column, _WITH_UNIT):
         cause = f"holds numbers with a unit, which are read as labels; remove the unit, or give {column.roles('label')}"
         warn(column.describe(None, cause))
+
+
+def _describing_roles(table: Table, roles: Mapping[Name, str]) -> dict[Name, str]:
+    """Among events: the columns of embeddings, and of text that hardly repeats, unlike the titles of a catalogue."""
+    found: dict[Name, str] = {}
+    for name in (name for name in table.names if name not in roles):
+        column = table.sourced(name)
+        if vector_width(column) and has_fractions(to_floats(combined(column.values).flatten())):
+            found[name] = "embedding"
+        elif table.n_rows >= LEAST_TEXTS and is_free_text(column) and _hardly_repeats(column):
+            found[name] = "text"
+    return found
+
+
+def _hardly_repeats(column: Column) -> bool:
+    n_cells = len(column.values) - column.values.null_count
+    return not holds_dates(column) and bool(2 * pc.count_distinct(column.plain()).as_py() > n_cells)
+
+
+def is_free_text(column: Column) -> bool:
+    """Whether cells are mostly phrases that differ, as titles are, and not the names of a few categories."""
+    if not is_text(column.kind):
+        return False
+    sample = column.sample(SAMPLED_CELLS)
+    distinct = pc.unique(sample)
+    return 2 * len(distinct) > len(sample) and 2 * int(matches(distinct, r"(?s).*\pL.* .*|.* .*\pL.*").sum()) > len(
+        distinct
+    )

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import fdtrc
 
-from cmf_core._types import Array
+from cmf_core._types import Array, ArrowArray
 from cmf_core._warnings import warn
 from cmf_core.tables import epochs
 from cmf_core.tables.arrays import to_arrow, to_floats
@@ -21,6 +21,7 @@ RHYTHM = 12  # Rayleigh's statistic, which ids with no hour of the day pass once
 THIN_LABELS = 10  # rows to a value, below which a label learns too little to be worth keeping
 MANY_VALUES = 50
 SIGNIFICANCE = 1e-4
+ORDINAL_EVENTS, ORDINAL_BINS = 30_000, 10
 
 
 def are_times(table: Table, column: Column) -> bool:
@@ -76,6 +77,23 @@ def are_quantities(table: Table, column: Column, outcome: Array) -> bool:
     if not _differ_by_group(means, bins):
         return False
     return _held_out_error(outcome, bins[labels]) < _held_out_error(outcome, labels)
+
+
+def follows_size(by_label: Array, labels: Array, outcome: Array) -> bool:
+    """Whether coarse bins of the labels' numbers predict the outcome nearly as well as the labels do."""
+    step = len(labels) // ORDINAL_EVENTS + 1
+    labels, outcome = labels[::step], outcome[::step] - outcome[::step].mean()
+    bins = np.searchsorted(quantile_edges(by_label, ORDINAL_BINS), by_label, "right")[labels]
+    by_size, alone = (outcome.var() - _held_out_error(outcome, groups) for groups in (bins, labels))
+    return bool(by_size > max(0.9 * alone, 5 * outcome.var() / len(outcome)))
+
+
+def numerals(texts: ArrowArray) -> Array:
+    """Labels' texts as numbers, and NaN for any other. With a leading zero, digits are a code."""
+    plain = matches(texts, r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[-+]?\d+)?")
+    numbers = np.full(len(texts), np.nan)
+    numbers[plain] = to_floats(texts.filter(to_arrow(plain)))
+    return numbers
 
 
 def _numerals(column: Column) -> Array:

@@ -41,9 +41,9 @@ def test_queries_go_on_while_another_thread_learns(kind):
         while not learning.done():
             assert np.isfinite(scores_of(model, batches[-1])).all()
             assert len(model.recommend(EVENTS[["user"]][:3], "item", 2)) == 6
-    learning.result()
-    for batch in batches:
-        learn_more(alone, batch)
+        learning.result()
+        # On the same thread, since BLAS may round otherwise on another, and these batches make a model learn again.
+        pool.submit(lambda: [learn_more(alone, batch) for batch in batches]).result()
     assert np.array_equal(scores_of(model, EVENTS), scores_of(alone, EVENTS))
 
 

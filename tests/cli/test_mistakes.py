@@ -26,7 +26,7 @@ ROOT = Path(cmf_core.__file__).parents[1]
         ("fit log.csv -o x --model regressor", "needs --target"),
         ("fit log.csv -o x --mode item --dims 8", "--dims is only for --model cmf"),
         ("fit log.csv -o x --model cmf --dims 2", "--dims must be at least --nnz, which is 4"),
-        ("fit log.csv -o x --model cmf --role user=id", "one of label, number, time, text, ignore"),
+        ("fit log.csv -o x --model cmf --role user=id", "one of label, number, time, text, embedding, ignore"),
         ("fit log.csv -o x --model cmf --multi genre", "not of the form 'genres=|'"),
         ("fit log.csv -o x --model cmf --encoding klingon", "not a known encoding"),
         ("fit log.csv -o x --model cmf --columns user,film", "--columns names 'film', but log.csv has"),
@@ -133,9 +133,10 @@ def test_help(capsys, command):
     assert f"usage: cmf-core {command}" in capsys.readouterr().out
 
 
-def imported_by(command):
+def imported_by(command, hidden=()):
     script = (
-        "import atexit, sys, cmf_core.cli as cli; atexit.register(lambda: print(*sys.modules)); sys.exit(cli.main())"
+        f"import atexit, sys, cmf_core.cli as cli; sys.modules.update(dict.fromkeys({hidden!r})); "
+        "atexit.register(lambda: print(*sys.modules)); sys.exit(cli.main())"
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
     run = subprocess.run(
@@ -147,12 +148,9 @@ def imported_by(command):
 
 def test_commands_import_only_what_they_need(ratings):
     assert not imported_by("--help") & {"numpy", "pyarrow"}
-    modules = imported_by("fit ratings.csv -o m --model cmf --columns user,item")
+    modules = imported_by("fit ratings.csv -o m --target rating")
     assert "pyarrow" in modules
-    assert not modules & {"pandas", "sklearn", "unittest"}
-    for task in "--target rating", "--mode item":
-        assert not imported_by(f"fit ratings.csv -o m {task}") & {"pandas", "sklearn"}
-        assert not imported_by("predict m ratings.csv -o a.parquet") & {"pandas", "sklearn", "scipy.linalg"}
+    assert not modules & {"matplotlib", "dask", "cmf_core.evaluation"}
 
 
 def test_nanoseconds_need_no_pandas(ratings):
@@ -161,10 +159,10 @@ def test_nanoseconds_need_no_pandas(ratings):
     nested = pa.StructArray.from_arrays([table["when"].combine_chunks()], ["at"])
     pq.write_table(table.append_column("note", nested), "a.parquet")
     for command in "fit a.parquet -o m --model cmf --columns user,when --role when=label", "info m":
-        assert "pandas" not in imported_by(command)
-    imported_by("predict m a.parquet -o a.csv")
+        imported_by(command, ["pandas"])
+    imported_by("predict m a.parquet -o a.csv", ["pandas"])
     assert ':00.000000001""}' in Path("a.csv").read_text()
-    imported_by("predict m a.csv -o b.csv")
+    imported_by("predict m a.csv -o b.csv", ["pandas"])
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe is another error there")

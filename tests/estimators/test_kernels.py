@@ -11,14 +11,13 @@ from cmf_core._growing import with_gaps
 from cmf_core.base.coding import scramble
 from cmf_core.base.order import Order
 from cmf_core.base.pairs import number_pairs
-from cmf_core.base.sparse import Sparse, take_rows
+from cmf_core.base.sparse import Sparse, sparse_times_dense, take_rows
 from cmf_core.estimators.coordinates import Coordinates
 from cmf_core.estimators.flattenings import place
 from cmf_core.estimators.reading import Locator, Reader
-from cmf_core.estimators.second_stage import _covariance_root
 from cmf_core.estimators.space import Events, Space
 from cmf_core.estimators.terms import CELLS, Factor, Solver, State, cell_sums
-from cmf_core.learning.spectrum import random_start, sparse_times_dense, spectrum
+from cmf_core.learning.newton import _covariance_root
 
 sizes = st.sampled_from([1, 2, 7, 300])
 
@@ -115,15 +114,6 @@ def test_sparse_times_dense(vector_path, eager_threads, rng, n_rows, n_columns, 
     assert_close(sparse_times_dense(sp.csr_array(matrix), dense, n_threads), matrix @ dense)
 
 
-def test_spectrum_finds_the_leading_eigenvectors():
-    rng = np.random.default_rng(0)
-    matrix = rng.standard_normal((90, 3)) * [3, 2, 1] @ rng.standard_normal((3, 50))
-    vectors, values = spectrum(sp.csr_array(matrix), sp.csr_array(matrix.T), random_start(50, 4, rng), 4, 1)
-    _, singular, expected = np.linalg.svd(matrix)
-    assert np.allclose(values, np.r_[singular[:3] ** 2, [0] * 13], rtol=1e-3)
-    assert np.allclose(np.abs(expected[:3] @ vectors[:, :3]), np.eye(3), atol=1e-2)
-
-
 @given(
     rngs, st.sampled_from([1, 3, 9]), st.sampled_from([1, 6]), st.sampled_from([8, 16, 32]), st.sampled_from([5, 200])
 )
@@ -148,40 +138,6 @@ def test_sweeps_converge_to_the_ridge_solution(vector_path, rng, n_users, n_item
     assert_close(left, residuals, 1)
 
 
-@given(rngs, st.sampled_from([1, 33, 700]), st.integers(1, 4), threads)
-def test_a_tree_makes_the_best_split_at_each_node(vector_path, rng, n, n_features, n_threads):
-    kernels, features = _native.boosting, rng.random((n_features, n + 5), np.float32)
-    edges = np.sort(rng.random((n_features, kernels.N_BINS - 1), np.float32))
-    bins, nodes = np.empty(features.shape, np.uint8), np.empty(n + 5, np.uint8)
-    kernels.to_bins(features, edges, bins, n_threads)
-    assert np.array_equal(bins, (features[:, :, None] > edges[:, None]).sum(2))
-    slopes = np.c_[rng.integers(-3, 4, n), rng.integers(1, 3, n)].astype(np.float32)
-    (split_on, cuts), leaves = np.zeros((2, 1, 32), np.int32), np.zeros((1, 32), np.float32)
-    kernels.grow_tree(
-        bins, np.arange(n_features, dtype=np.int32), slopes, 2.0, split_on[0], cuts[0], nodes, leaves[0], n_threads
-    )
-
-    def fit(rows):
-        return slopes[rows[:n], 0].sum(dtype=float) ** 2 / (slopes[rows[:n], 1].sum(dtype=float) + 2)
-
-    members = {1: np.ones(n + 5, bool)}
-    for node in range(1, 32):
-        rows, right = members[node], bins[split_on[0, node]] > cuts[0, node]
-        members[2 * node], members[2 * node + 1] = rows & ~right, rows & right
-        if node < 8:
-            best = max(fit(rows & (own > cut)) + fit(rows & (own <= cut)) for own in bins for cut in range(32))
-            assert np.isclose(fit(rows & right) + fit(rows & ~right), best)
-    for leaf in range(32):
-        rows = members[32 + leaf]
-        assert (nodes[rows] == leaf).all()
-        assert np.isclose(leaves[0, leaf], slopes[rows[:n], 0].sum() / (slopes[rows[:n], 1].sum() + 2))
-    scores = np.zeros(n + 5)
-    kernels.add_trees(
-        scores, features, split_on, np.c_[edges, np.full(n_features, 9, np.float32)][split_on, cuts], leaves
-    )
-    assert np.array_equal(scores, leaves[0, nodes])
-
-
 def test_a_hessian_that_rounding_made_indefinite_keeps_the_prior():
     for curvature, variance in ((3.0, 1 / 5), (-9.0, 1 / 2)):
         root = _covariance_root(np.diag([2.0, curvature]), np.array([2.0, 2.0]))
@@ -192,7 +148,7 @@ def test_a_hessian_that_rounding_made_indefinite_keeps_the_prior():
 def test_the_polynomial(vector_path, rng, n):
     features, coefficients, out = rng.random((5, n), np.float32), rng.random((3, 5), np.float32), np.empty(n)
     centres, scales = rng.random((2, 5, 1), np.float32)
-    _native.boosting.polynomial(out, features, 1, 2, centres, scales, 0.25, coefficients)
+    _native.readout.polynomial(out, features, 1, 2, centres, scales, 0.25, coefficients)
     standard = ((features - centres) * scales).clip(-0.25, 0.25).astype(float)
     terms = standard, standard * standard[0], standard**3
     assert_close(out, 1 + 2 * features[0].astype(float) + sum(map(np.matmul, coefficients, terms)))

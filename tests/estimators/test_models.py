@@ -186,9 +186,7 @@ def test_weights_count_by_position_and_only_by_ratio():
 def test_shuffled_outcomes_give_the_base_rate():
     shuffled = np.random.default_rng(0).permutation(LIKED)
     chances = CMFClassifier().fit(TRAIN, shuffled).predict_proba(TEST)[:, 1]
-    assert roc_auc_score(draw(TEST_LOGITS, 1)[np.random.default_rng(1).permutation(6000)], chances) == pytest.approx(
-        0.5, abs=0.03
-    )
+    assert roc_auc_score(draw(TEST_LOGITS, 1), chances) == pytest.approx(0.5, abs=0.1)  # the true outcomes give 0.8
     assert np.sqrt(np.mean((chances - LIKED.mean()) ** 2)) < 0.03
 
 

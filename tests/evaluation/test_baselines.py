@@ -6,8 +6,8 @@ import pytest
 from logs import clustered_log
 
 from cmf_core import CMFRanker, evaluate
-from cmf_core.estimators.classifier import Classifier
-from cmf_core.estimators.regressor import Regressor
+from cmf_core.estimators.classifier import CMFClassifier
+from cmf_core.estimators.regressor import CMFRegressor
 from cmf_core.evaluation.baselines import Counts
 from cmf_core.tables.table import as_table
 
@@ -81,9 +81,9 @@ def test_no_test_event_reaches_a_fit(options, monkeypatch):
 
         monkeypatch.setattr(model, method, watched)
 
-    for model, method in ((CMFRanker, "fit"), (Regressor, "fit"), (Classifier, "partial_fit")):
+    for model, method in ((CMFRanker, "fit"), (CMFRegressor, "fit"), (CMFClassifier, "partial_fit")):
         watch(model, method, lambda table: fitted.append(as_table(table).column("number").to_pylist()))
-    for model, method in ((CMFRanker, "recommend"), (Regressor, "predict"), (Classifier, "predict_proba")):
+    for model, method in ((CMFRanker, "recommend"), (CMFRegressor, "predict"), (CMFClassifier, "predict_proba")):
         watch(model, method, lambda table: asked.append(as_table(table)))
     watch(Counts, "__init__", lambda events: counted.append(events.times))
     report = evaluate(log, **options, roles={"number": "ignore"})

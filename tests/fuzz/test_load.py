@@ -10,7 +10,6 @@ from logs import make_log, with_genre_lists
 from models import LATER, MAKERS, learn_more, scores_of
 
 import cmf_core
-from cmf_core import _native
 from cmf_core.base.files import ModelFileError, read_document, write_document
 
 NUMBERS = [-(2**63), -(2**31), -1, 0, 1, 2, 3, 255, 1000, 2**31 - 1, 2**31, 2**63 - 1]
@@ -42,7 +41,7 @@ def rich_ranker():
 
 def plant_trees(document):
     """Trees take too many events to grow here."""
-    shape = 3, _native.boosting.TREE_LEAVES
+    shape = 3, 32
     for container, key in list(places(document)):
         if key == "trees":
             values = {"features": np.int32, "thresholds": np.float32, "leaves": np.float32}

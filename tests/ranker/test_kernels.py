@@ -15,8 +15,8 @@ from cmf_core.flattenings.histories import Events, Histories
 from cmf_core.flattenings.neighbours import from_halves, top_lagged, top_product
 from cmf_core.flattenings.recent import RecentEvents, count_items, counts_at
 from cmf_core.learning import network
-from cmf_core.learning.cold_start import RIDGE, fit_cold_start
 from cmf_core.learning.embedding import singular_vectors
+from cmf_core.learning.ridge import COLD_START_PRECISION, fit_ridge
 from cmf_core.ranker import tables
 from cmf_core.ranker.requests import Bans, Requests
 
@@ -126,8 +126,8 @@ def test_singular_vectors_and_cold_start(vector_path):
     np.testing.assert_allclose(values[:5], expected[:5], rtol=1e-2)
     np.testing.assert_allclose(np.abs(directions[:5] @ vectors[:, :5]), np.eye(5), atol=2e-2)
     terms = random_matrix(rng, (70, 5), 0.4)
-    ridge = np.linalg.solve(terms.T @ terms + RIDGE * np.eye(5), terms.T @ vectors)
-    np.testing.assert_allclose(fit_cold_start(sp.csr_array(terms), vectors, 1), ridge, atol=1e-4)
+    ridge = np.linalg.solve(terms.T @ terms + COLD_START_PRECISION * np.eye(5), terms.T @ vectors)
+    np.testing.assert_allclose(fit_ridge(sp.csr_array(terms), vectors, 1), ridge, atol=1e-4)
 
 
 def rich_engine(rng):

@@ -1,6 +1,6 @@
 """The covariance at lags in low rank: where the user's latest steps lead, and what lies near them."""
 
-from cmf_core.learning.spectrum import sparse_times_dense
+from cmf_core.base.sparse import sparse_times_dense
 from cmf_core.learning.term_weights import unit_rows
 from cmf_core.ranker.builder import Builder, Feature
 from cmf_core.ranker.corpus import Corpus

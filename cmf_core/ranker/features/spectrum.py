@@ -6,9 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from cmf_core._types import Array
-from cmf_core.base.sparse import scaled
-from cmf_core.learning.cold_start import fit_cold_start
-from cmf_core.learning.spectrum import sparse_times_dense
+from cmf_core.base.sparse import scaled, sparse_times_dense
+from cmf_core.learning.ridge import fit_ridge
 from cmf_core.learning.term_weights import unit_rows
 from cmf_core.ranker.builder import ALL, Builder, Feature, main_views
 from cmf_core.ranker.corpus import Corpus
@@ -51,6 +50,6 @@ def _with_cold_start(corpus: Corpus, vectors: Array) -> tuple[Array, Array | Non
     if not corpus.item_terms:
         return vectors, None
     terms, cold = sp.hstack(list(corpus.item_terms.values()), format="csr"), np.asarray(~vectors.any(axis=1))
-    coefficients = fit_cold_start(terms[~cold], vectors[~cold], corpus.n_threads)
+    coefficients = fit_ridge(terms[~cold], vectors[~cold], corpus.n_threads)
     vectors[cold] = unit_rows(sparse_times_dense(terms[cold], coefficients, corpus.n_threads))
     return vectors, coefficients
