@@ -45,6 +45,22 @@ static inline void add_products(float *out, const float *a, const float *b, floa
     for (int i = 0; i < n; i++) out[i] += weight * a[i] * b[i];
 }
 
+/* Four rows of n: rates by step, offsets, and rates by each of two ages. */
+static inline void decays_at(float *out, const float *rates, float steps, float age, float before, int n)
+{
+#pragma omp simd
+    for (int i = 0; i < n; i++) {
+        float distance = float_of(bits_of(steps - rates[n + i]) & 0x7FFFFFFFu);
+        out[i] = halved(distance * rates[i] + age * rates[2 * n + i] + before * rates[3 * n + i]);
+    }
+}
+
+static inline void decays_after(float *out, const float *rates, float age, int n)
+{
+#pragma omp simd
+    for (int i = 0; i < n; i++) out[i] = halved(age * rates[i]);
+}
+
 /* Moves the events that stand at a tree's node to its children. */
 static inline void pass_node(uint8_t *nodes, const uint8_t *bins, uint8_t node, uint8_t cut, int n)
 {

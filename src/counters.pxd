@@ -1,7 +1,7 @@
 # An item's counts, each of which decays at a rate of its own. They are kept as of the item's last event.
 from libc.stdint cimport int32_t
 
-from approximate cimport halve_all
+from approximate cimport decays_after
 
 cdef enum:
     COUNTERS = 8
@@ -20,10 +20,8 @@ cdef inline void count_event(
     cdef float forward = max(time - row[LAST_SEEN], 0), back = max(row[LAST_SEEN] - time, 0)
     cdef float kept[COUNTERS]
     cdef float added[COUNTERS]
-    for c in range(COUNTERS):
-        kept[c], added[c] = forward * rates[c], back * rates[c]
-    halve_all(kept, COUNTERS)
-    halve_all(added, COUNTERS)
+    decays_after(kept, rates, forward, COUNTERS)
+    decays_after(added, rates, back, COUNTERS)
     for c in range(COUNTERS):
         row[c] = row[c] * kept[c] + weight * by_counter[c] * added[c]
     row[FIRST_SEEN], row[LAST_SEEN] = min(row[FIRST_SEEN], time), max(row[LAST_SEEN], time)
@@ -35,10 +33,11 @@ cdef inline void read_counters(const double* row, double now, const float* rates
     cdef float age = max(now - row[LAST_SEEN], 0) if row[0] else 0
     cdef float kept[COUNTERS]
     for c in range(COUNTERS):
-        kept[c] = age * rates[c]
-    halve_all(kept, COUNTERS)
-    for c in range(COUNTERS):
-        out[c] = <float>row[c] * kept[c]
+        out[c] = <float>row[c]
+    if age:
+        decays_after(kept, rates, age, COUNTERS)
+        for c in range(COUNTERS):
+            out[c] *= kept[c]
     out[FIRST_SEEN], out[LAST_SEEN] = max(now - row[FIRST_SEEN], 0) if row[0] else 0, age
 
 

@@ -1,6 +1,6 @@
 # What a history says of some candidates, through each kind of table: neighbours, peers, terms, embeddings and cues.
 from libc.stdint cimport int16_t, int32_t, int64_t, uint16_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from approximate cimport add_quartet, even_halves, from_four_halves, from_half, odd_halves, signed_log2, sum_lanes
 from history cimport History, Views
@@ -15,6 +15,7 @@ cdef enum:
 
 cdef extern from *:
     const float FAINT "0.004f"  # a share of a decaying view, below which an item is not worth reading
+    const float SLIGHT "0.03f"  # the same for a shortlist, as a share of the heaviest item
 
 cdef enum Kind:
     NEIGHBOURS, PEERS, TERMS, EMBEDDING, CUES
@@ -120,6 +121,7 @@ cdef inline void find_peers(Mix* mix, const Source* source, int32_t user, float*
     for h in range(mix.size):
         mix.items[h], mix.weights[h][0] = touched[h], keys[h]
         prefetch(source.table.starts + touched[h])
+        prefetch(source.by_row + <Py_ssize_t>touched[h] * SLOTS)
         mix.weights[h][1], mix.weights[h][3] = keys[h] * keys[h], keys[h]
         mix.weights[h][2] = mix.weights[h][1] * mix.weights[h][1]
         add_quartet(totals, mix.weights[h], 1)
@@ -134,26 +136,29 @@ cdef inline void prefetch_bytes(const void* start, Py_ssize_t n) noexcept nogil:
         prefetch(<const char*>start + 64 * line)
 
 
-cdef inline void prefetch_neighbours(const Source* source, const Mix* mix, Py_ssize_t h) noexcept nogil:
+cdef inline void prefetch_neighbours(const Source* source, const Mix* mix, Py_ssize_t h, bint values) noexcept nogil:
     cdef int64_t at, n
     if h < mix.size:
         at = source.table.starts[mix.items[h]]
         n = source.table.starts[mix.items[h] + 1] - at
         prefetch_bytes(source.table.columns + at, 4 * n)
-        prefetch_bytes(<const uint16_t*>source.table.values + SLOTS * at, 2 * SLOTS * n)
+        prefetch_bytes(<const uint16_t*>source.table.values + SLOTS * at, 2 * SLOTS * n * values)
 
 
 cdef inline void retrieve_neighbours(const Source* source, const Mix* mix, float* sums) noexcept nogil:
     cdef Py_ssize_t h, v
     cdef int64_t entry
-    cdef float weight
+    cdef float weight, heaviest = 0
     cdef const uint16_t* values = <const uint16_t*>source.table.values
     cdef const int32_t* columns = source.table.columns
     for h in range(mix.size):
-        prefetch_neighbours(source, mix, h + 2)
+        prefetch_neighbours(source, mix, h + 2, True)
         weight = 0
         for v in range(source.n_views):
             weight += source.retrieval[v] * mix.weights[h][v]
+        heaviest = max(heaviest, weight)
+        if weight < SLIGHT * heaviest:
+            continue
         if source.kind == PEERS and mix.weights[h][1] * mix.size < <float>0.7:
             continue  # the further half add little to a shortlist, and much to its time
         for entry in range(source.table.starts[mix.items[h]], source.table.starts[mix.items[h] + 1] if weight else 0):
@@ -163,16 +168,19 @@ cdef inline void retrieve_neighbours(const Source* source, const Mix* mix, float
 cdef inline void add_peaks(const Source* source, const Mix* mix, float* out) noexcept nogil:
     """The most that each view and channel could give one candidate."""
     cdef Py_ssize_t h, v
+    cdef float sums[SLOTS * SLOTS]  # which stay in registers, as `out` could not
+    memset(sums, 0, sizeof(sums))
     for h in range(mix.size):
         for v in range(SLOTS):
-            add_quartet(out + v * SLOTS, source.by_row + <Py_ssize_t>mix.items[h] * SLOTS, mix.weights[h][v])
+            add_quartet(sums + v * SLOTS, source.by_row + <Py_ssize_t>mix.items[h] * SLOTS, mix.weights[h][v])
+    memcpy(out, sums, sizeof(sums))
 
 
 cdef inline void gather_neighbours(
     const Source* source, const Mix* mix, const int16_t* places, float* rows, Py_ssize_t stride,
 ) noexcept nogil:
     """`places` holds each candidate's row plus one."""
-    cdef Py_ssize_t h, v, i, n
+    cdef Py_ssize_t h, v, i, n, n_hits = 0, n_read = 0
     cdef bint others
     cdef const uint16_t* values = <const uint16_t*>source.table.values
     cdef int64_t at, stop
@@ -182,7 +190,7 @@ cdef inline void gather_neighbours(
     cdef float* out
     cdef const int32_t* columns = source.table.columns
     for h in range(mix.size):
-        prefetch_neighbours(source, mix, h + 2)
+        prefetch_neighbours(source, mix, h + 3, 16 * n_hits > n_read)  # chance candidates are seldom met
         at, stop, weights = source.table.starts[mix.items[h]], source.table.starts[mix.items[h] + 1], mix.weights[h]
         others = source.n_views > 1 and max(weights[1], weights[2], weights[3]) > 0
         while at < stop:
@@ -190,6 +198,7 @@ cdef inline void gather_neighbours(
             for i in range(min(stop - at, RUN)):  # few are candidates, and a branch would guess wrong
                 hits[n] = i
                 n += places[columns[at + i]] > 0
+            n_hits, n_read = n_hits + n, n_read + min(stop - at, RUN)
             for i in range(n):
                 out = rows + (places[columns[at + hits[i]]] - 1) * stride
                 from_four_halves(channels, values + SLOTS * (at + hits[i]))

@@ -1,9 +1,9 @@
 # One request's history: each distinct item's weight in every view of it, latest first.
-from libc.math cimport INFINITY, fabsf
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
-from approximate cimport add_products, halve_all
+from approximate cimport add_products, decays_at
 from buffers cimport address
 
 cdef enum:
@@ -31,11 +31,9 @@ cdef struct Events:
 
 
 cdef struct Views:
-    # A weight halves at these rates with steps from `offsets`, with time before now, and with time before the latest.
+    # Four rows: a weight halves at the first's rates with steps from the second's, at the third's with time before now,
+    # and at the fourth's with time before the latest.
     const float* step_rates
-    const float* offsets
-    const float* time_rates
-    const float* session_rates
     const float* caps  # of an item's weight
     const float* by_kind  # (kinds, VIEWS)
     const int32_t* contexts  # the columns that are matched
@@ -85,20 +83,13 @@ cdef inline bint is_later(const Events* a, Py_ssize_t i, const Events* b, Py_ssi
 
 
 cdef inline void begin_step(History* history, const Views* views, double time, double order) noexcept nogil:
-    cdef Py_ssize_t v
     if history.n_steps == 0:
         history.latest = time
     elif history.n_steps == 1:
         history.gap = max(history.latest - time, 0)
     cdef float steps = history.n_steps, age = max(history.now - time, 0), before = max(history.latest - time, 0)
-    cdef float exponents[VIEWS]
-    for v in range(VIEWS):
-        exponents[v] = (
-            fabsf(steps - views.offsets[v]) * views.step_rates[v] + age * views.time_rates[v]
-            + before * views.session_rates[v]
-        )
-    halve_all(exponents, VIEWS)
-    history.decay, history.time, history.order = exponents, time, order
+    decays_at(history.decay, views.step_rates, steps, age, before, VIEWS)
+    history.time, history.order = time, order
     history.n_steps += 1
 
 

@@ -170,6 +170,13 @@ def lagged(steps, out, Py_ssize_t first, Py_ssize_t stop, int n_threads):
         lagged_row(&table, row, &log, sums_in(share(&scratch, threadid()), table.n_columns, CHANNELS))
 
 
+def to_halves(const float[::1] values, uint16_t[::1] out):
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(values.shape[0]):
+            out[i] = to_half(values[i])
+
+
 def close_up(out):
     """Move each row's entries up to those of the row before."""
     cdef Table table = borrow_table(out)

@@ -196,7 +196,7 @@ cdef class Scorer:
         model.n_users, model.n_items = len(tables.log.starts) - 1, len(tables.counts)
         cdef const float* views = <float*>address(tables.views, 4)
         model.views = Views(
-            views, views + VIEWS, views + 2 * VIEWS, views + 3 * VIEWS, views + 4 * VIEWS, views + 5 * VIEWS,
+            views, views + 4 * VIEWS, views + 5 * VIEWS,
             <int32_t*>address(tables.contexts, 4), len(tables.contexts), layout.counts_at,
         )
         model.counts, model.counter_rates = <double*>address(tables.counts, 8), <float*>address(tables.counters, 4)

@@ -19,7 +19,9 @@ ROUND_WORK = 3e8  # additions between looks at Ctrl-C
 
 def to_halves(values: Array) -> Array:
     """bfloat16, as uint16."""
-    return ((contiguous(values, np.float32).view(np.uint32) + 0x8000) >> 16).astype(np.uint16)
+    halves = np.empty(values.shape, np.uint16)
+    _native.neighbours.to_halves(contiguous(values, np.float32).reshape(-1), halves.reshape(-1))
+    return halves
 
 
 def from_halves(halves: Array) -> Array:

@@ -100,9 +100,8 @@ class Builder:
         self, left: Array, right: Array, views: Sequence[View], reach: int, cold_start: Array | None = None
     ) -> int:
         """A source whose feature v is the inner product of the history's mean in view v with the candidate."""
-        padding = (0, 0), (0, -left.shape[1] % 32)
-        ours = np.pad(to_halves(left), padding)
-        theirs = ours if right is left else np.pad(to_halves(right), padding)
+        ours = _padded(to_halves(left))
+        theirs = ours if right is left else _padded(to_halves(right))
         source = Source("embedding", len(ours), ours.shape[1], reach=reach, left=ours, right=theirs)
         return self.source(source._replace(cold_start=cold_start), views)
 
@@ -165,6 +164,10 @@ class Builder:
         for column, declared in enumerate(self.inputs):
             inputs[:, column] = starts[declared.feature.area] + declared.feature.place, declared.times, declared.per
         return layout._replace(inputs=inputs, names=[declared.name for declared in self.inputs])
+
+
+def _padded(vectors: Array) -> Array:
+    return np.pad(vectors, [(0, 0), (0, lacking)]) if (lacking := -vectors.shape[1] % 32) else vectors
 
 
 def _number(declared: list[View], view: View, most: int) -> int:

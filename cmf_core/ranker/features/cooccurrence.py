@@ -7,7 +7,9 @@ from cmf_core.flattenings.neighbours import top_product
 from cmf_core.ranker.builder import ALL, Builder, Feature, main_views
 from cmf_core.ranker.corpus import Corpus
 
-NEIGHBOURS = 100  # twice as many cost half as much time again, and the peers supply what they would add
+# Of each item. A small catalogue gets more, up to this many in all: its histories cover it so well that a short row
+# loses 3% of nDCG. In a large one they cost much time, and the peers supply what they would add.
+NEIGHBOURS, ENTRIES = (100, 1000), 3_000_000
 # The history's items that are read, and the length to which a history is thinned, since its pairs grow as the square.
 # In a sequence the transitions say more, and these need only be rough.
 REACH, LONGEST = 512, 1000
@@ -31,7 +33,8 @@ def fit(corpus: Corpus, add: Builder) -> None:
         thinned.eliminate_zeros()
     powers = np.array([*POWERS.values(), (0, 0)], np.float32)
     by_row, by_column = (corpus.audiences[:, None] ** -powers[:, side] for side in (0, 1))
-    found = top_product(corpus.had_by_item, thinned, by_row, by_column, NEIGHBOURS, corpus.n_threads)
+    n_neighbours = NEIGHBOURS[0] if corpus.traits.sequential else int(np.clip(ENTRIES / corpus.n_items, *NEIGHBOURS))
+    found = top_product(corpus.had_by_item, thinned, by_row, by_column, n_neighbours, corpus.n_threads)
     views = main_views(corpus)
     source = add.neighbours(found, {view: 1 if view == ALL else 0.3 for view in views.values()}, reach)
     for v, view in enumerate(views):
