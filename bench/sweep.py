@@ -1,6 +1,6 @@
 """Inputs that nothing was tuned for, each beside its fastest peer and its physical limit; then cliffs and overheads.
 
-python bench/sweep.py [events] [dense] [tables] [models] [commands] [float32] [growth] [threads] [imports]
+python bench/sweep.py [events] [dense] [tables] [models] [commands] [float32] [growth] [threads] [busy] [imports]
 
 A case is met at twice its peer's speed, or at 85% of the limit: the time to copy its data, to do its multiply-adds
 at square GEMM's rate, or to read its file.
@@ -8,9 +8,11 @@ at square GEMM's rate, or to read its file.
 
 import subprocess
 import sys
+import time
 import tracemalloc
 import warnings
 from functools import partial
+from timeit import timeit
 
 import _sweep_arrays as arrays
 import _sweep_commands as commands
@@ -22,7 +24,7 @@ from _logs import string_log
 from _timing import best_time, fair_environment, print_header, print_row, show_time, verdict, wanted
 from joblib import Parallel, cpu_count, delayed
 
-from cmf_core import CMF, UnknownLabelsWarning, tensor
+from cmf_core import CMF, CMFClassifier, CMFRanker, UnknownLabelsWarning, tensor
 
 CASES = {
     "events": arrays.event_cases,
@@ -86,6 +88,51 @@ def threads():
         print_row(title, show_time(mine), show_time(base), verdict(mine <= 1.2 * base))
 
 
+def short_calls():
+    rng, log = np.random.default_rng(0), string_log(20_000, n_users=900, n_items=1500)
+    state, X, liked = rng.random((2, 64, 64, 19)), log.drop_columns("liked"), rng.random(20_000) < 0.5
+    indexes = [2, *(tensor.random_index(size, 64) for size in (900, 1500)), 19]
+    codes = rng.integers([2, 900, 1500, 19], size=(90_000, 4), dtype=np.int32)
+    classifier, ranker, users = CMFClassifier().fit(X, liked), CMFRanker().fit(X), X.select(["user"])[:100]
+
+    def method(model, name, *arguments):
+        return lambda n_threads: getattr(model.set_params(n_threads=n_threads), name)(*arguments)
+
+    return {
+        "accumulate": partial(tensor.accumulate, codes[:10_000], indexes),
+        "query": partial(tensor.query, state, codes, indexes),
+        "centre": partial(tensor.centre, state),
+        "filter_state": partial(tensor.filter_state, state),
+        "hosvd": partial(tensor.hosvd, state, (2, 18, 24, 8)),
+        "CMF.fit": method(CMF(), "fit", log),
+        "CMFClassifier.fit": method(CMFClassifier(), "fit", X, liked),
+        "CMFClassifier.predict_proba": method(classifier, "predict_proba", X),
+        "CMFClassifier.recommend": method(classifier, "recommend", users, "item"),
+        "CMFRanker.fit": method(CMFRanker(), "fit", X),
+        "CMFRanker.recommend": method(ranker, "recommend", users),
+    }
+
+
+def busy():
+    """Means, since a few very late calls are the fault."""
+    calls, spinning = short_calls(), [sys.executable, "-c", "while True: pass"]
+    print_header("with another process on half the cores", "default", "one thread", "ratio", "at most 1.2x")
+    neighbours = [subprocess.Popen(spinning) for _ in range(max(cpu_count() // 2, 1))]
+    try:
+        time.sleep(2)
+        for name, call in calls.items():
+            times, stop = [], time.perf_counter() + 1.5
+            while len(times) < 3 or time.perf_counter() < stop:
+                times.append([timeit(partial(call, n_threads=count), number=2) / 2 for count in (None, 1)])
+            default, alone = np.mean(times, axis=0)
+            print_row(
+                name, show_time(default), show_time(alone), f"{default / alone:.2f}x", verdict(default <= 1.2 * alone)
+            )
+    finally:
+        for neighbour in neighbours:
+            neighbour.kill()
+
+
 def added_time(needed, ours):
     """Timed within a new process, once that has loaded what is needed."""
     code = f"import sys, time, {needed}\nstart = time.perf_counter()\ntry: {ours}\n"
@@ -107,7 +154,7 @@ def imports():
 if __name__ == "__main__":
     fair_environment()
     warnings.simplefilter("ignore", UnknownLabelsWarning)
-    checks = {check.__name__: check for check in (float32, growth, threads, imports)}
+    checks = {check.__name__: check for check in (float32, growth, threads, busy, imports)}
     parts = wanted([*CASES, *checks])
     if parts[0] in CASES:
         print_header(*COLUMNS)

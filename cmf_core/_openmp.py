@@ -6,6 +6,8 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 
+from cmf_core import _load  # noqa: F401  (its first reading should come early)
+
 # libgomp hangs in a child that starts a team after its parent has had one, for this library or for another.
 forked = False
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
-from cmf_core import _native, _openmp
+from cmf_core import _load, _native, _openmp
 from cmf_core._checks import check_integer
 
 T = TypeVar("T")
@@ -15,6 +15,7 @@ R = TypeVar("R")
 
 # Simple operations that make one more thread worth waking.
 WORK_PER_THREAD = 32_768
+LONG_WORK = 1e9  # that outlasts many time slices, and so gains even from cores that it must share
 
 _worker = threading.local()
 _blas_lock = threading.Lock()
@@ -47,6 +48,7 @@ def thread_count(n_threads: int | None, work: float = float("inf")) -> int:
     if work < 2 * WORK_PER_THREAD or _openmp.forked or n_threads == 1 or not _native.runtime.openmp_version():
         return 1
     _openmp.unpin()
+    _native.runtime.set_free_cores(_load.ALL if LONG_WORK < work < float("inf") else _load.free_cores())
     wanted = _native.runtime.max_threads() if n_threads is None or n_threads == -1 else n_threads
     return int(min(wanted, usable_cores(), work / WORK_PER_THREAD))
 
@@ -54,7 +56,7 @@ def thread_count(n_threads: int | None, work: float = float("inf")) -> int:
 def map_in_threads(function: Callable[[T], R], items: Iterable[T], n_threads: int) -> list[R]:
     """For functions that spend their time without the GIL."""
     items = list(items)
-    if n_threads == 1 or len(items) < 2:
+    if n_threads == 1 or len(items) < 2 or _load.free_cores() == 1:
         return [function(item) for item in items]
     return _wait_for(function, items, n_threads)
 

@@ -3,6 +3,9 @@ from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from simd cimport ceil_div
+from team cimport join_team, team
+
+join_team()
 
 ctypedef fused word:
     uint32_t
@@ -57,7 +60,7 @@ def codes_in_range(const word[:, :] codes, sizes, int n_threads):
         lasts[i] = sizes[i] - 1
     for i in range(n_modes, RUN * n_modes):
         lasts[i] = lasts[i - n_modes]
-    for i in prange(ceil_div(n, 4096), nogil=True, schedule="static", num_threads=n_threads):
+    for i in prange(ceil_div(n, 4096), nogil=True, schedule="static", num_threads=team(n_threads)):
         failures += run_exceeds(codes, i * 4096, min(4096, n - i * 4096), lasts)
     return failures == 0
 

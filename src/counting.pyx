@@ -7,6 +7,9 @@ from approximate cimport publish_writes
 from buffers cimport address
 from counters cimport COUNTER_WIDTH, COUNTERS, count_event
 from history cimport Events, borrow_events, sort_latest_first, time_of
+from team cimport join_team, team
+
+join_team()
 
 
 cdef void sort_run(const Events* events, int32_t* rows, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
@@ -23,7 +26,7 @@ def sort_runs(log, const int64_t[::1] starts, int32_t[::1] rows, int n_threads):
     """The rows that put each run of events in the order of time."""
     cdef Events events = borrow_events(log)
     cdef Py_ssize_t run
-    for run in prange(starts.shape[0] - 1, nogil=True, schedule="dynamic", chunksize=64, num_threads=n_threads):
+    for run in prange(starts.shape[0] - 1, nogil=True, schedule="dynamic", chunksize=64, num_threads=team(n_threads)):
         sort_run(&events, &rows[0], starts[run], starts[run + 1])
 
 

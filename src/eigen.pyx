@@ -5,6 +5,9 @@ from libc.string cimport memcpy
 from scipy.linalg.cython_lapack cimport dormtr, dstedc, dstemr, dsytrd
 
 from scratch cimport Scratch, reserve
+from team cimport join_team, team
+
+join_team()
 
 cdef enum:
     NO_MEMORY = -1000
@@ -68,7 +71,7 @@ def leading_eigenvectors(list matrices, list vectors, int n_threads):
     for i in range(n):
         matrix, result = matrices[i], vectors[i]
         problems[i] = Problem(&matrix[0, 0], &result[0, 0], matrix.shape[0], result.shape[0], 0)
-    for i in prange(n, nogil=True, schedule="dynamic", num_threads=n_threads):
+    for i in prange(n, nogil=True, schedule="dynamic", num_threads=team(n_threads)):
         problems[i].status = solve(&problems[i])
     for i in range(n):
         if problems[i].status == NO_MEMORY:

@@ -12,8 +12,11 @@ from plan cimport BATCH, Plan, locate, read_plan
 from scratch cimport Scratch, reserve, share
 from simd cimport ceil_div, part_start, prefetch, real
 from sorting cimport Sorted, count_planes, gather_scores, place_events
+from team cimport join_team, team
 from tile cimport panel_width
 from walk cimport HOT_BITS, HotCell, Mode, Walk, cell, walk_events
+
+join_team()
 
 
 cdef void add_walk(cell* x, const Walk* walk) noexcept nogil:
@@ -72,7 +75,7 @@ def add_direct(
     cdef const double* weight = NULL if weights is None else <double*>&weights[0]
     read_plan(&plan, indexes, walk_order, codes)
     _owner = reserve(&hot, n_threads, guarded * (sizeof(HotCell) << HOT_BITS))
-    for part in prange(n_threads, nogil=True, schedule="static", num_threads=n_threads):
+    for part in prange(n_threads, nogil=True, schedule="static", num_threads=team(n_threads)):
         add_owned(
             &x[part * apart, 0], &plan, weight, part, n_threads, apart,
             <HotCell*>share(&hot, part) if guarded else NULL,
@@ -97,7 +100,7 @@ def read_direct(
     cdef Plan plan
     cdef Py_ssize_t batch
     read_plan(&plan, indexes, walk_order, codes)
-    for batch in prange(ceil_div(plan.n_events, BATCH), nogil=True, schedule="guided", num_threads=n_threads):
+    for batch in prange(ceil_div(plan.n_events, BATCH), nogil=True, schedule="guided", num_threads=team(n_threads)):
         read_batch(&x[0], &plan, batch * BATCH, &out[0])
 
 
@@ -111,7 +114,7 @@ cdef bytearray sort_events(const Plan* plan, Sorted* order, const double* weight
         stride *= plan.walked[i].dim
     order.n_planes = plan.size // plan.plane_size
     owner = reserve(&cursors, n_threads, order.n_planes * sizeof(Py_ssize_t))
-    for part in prange(n_threads, nogil=True, schedule="static", num_threads=n_threads):
+    for part in prange(n_threads, nogil=True, schedule="static", num_threads=team(n_threads)):
         count_planes(
             plan, part_start(n, part, n_threads), part_start(n, part + 1, n_threads),
             <Py_ssize_t*>share(&cursors, part),
@@ -121,7 +124,7 @@ cdef bytearray sort_events(const Plan* plan, Sorted* order, const double* weight
             count = (<Py_ssize_t*>share(&cursors, part))[plane]
             (<Py_ssize_t*>share(&cursors, part))[plane] = placed
             placed += count
-    for part in prange(n_threads, nogil=True, schedule="static", num_threads=n_threads):
+    for part in prange(n_threads, nogil=True, schedule="static", num_threads=team(n_threads)):
         place_events(
             plan, order, weights, part_start(n, part, n_threads), part_start(n, part + 1, n_threads),
             <Py_ssize_t*>share(&cursors, part),
@@ -205,7 +208,7 @@ def add_by_plane(
     n = plan.n_events * plan.n_visits
     _owners = sort_events(&plan, &order, weight, n_threads), reserve(&held, 1, n_threads * sizeof(Py_ssize_t))
     cdef Py_ssize_t* unflushed = <Py_ssize_t*>held.start
-    for part in prange(n_threads, nogil=True, schedule="static", num_threads=n_threads):
+    for part in prange(n_threads, nogil=True, schedule="static", num_threads=team(n_threads)):
         unflushed[part] = add_sorted(
             &x[0], &planes[part, 0], &plan, &order, part_start(n, part, n_threads), part_start(n, part + 1, n_threads),
         )
@@ -252,10 +255,10 @@ def read_by_plane(
     cdef Scratch work
     cdef Py_ssize_t n_cells = contraction_cells(plan.walked, plan.n_walked, panel_width(&x[0]))
     _owners = sort_events(&plan, &order, NULL, n_threads), reserve(&work, n_threads, n_cells * sizeof(real))
-    for part in prange(n_threads, nogil=True, schedule="static", num_threads=n_threads):
+    for part in prange(n_threads, nogil=True, schedule="static", num_threads=team(n_threads)):
         read_sorted(
             &x[0], &planes[part, 0], &plan, &order, part_start(n, part, n_threads), part_start(n, part + 1, n_threads),
             <real*>share(&work, part) if n_cells else <real*>NULL,
         )
-    for batch in prange(ceil_div(plan.n_events, BATCH), nogil=True, schedule="static", num_threads=n_threads):
+    for batch in prange(ceil_div(plan.n_events, BATCH), nogil=True, schedule="static", num_threads=team(n_threads)):
         gather_scores(&out[0], &plan, &order, batch * BATCH)

@@ -9,6 +9,9 @@ from scratch cimport Scratch, reserve, share
 from selection cimport keep_largest
 from simd cimport prefetch
 from sparse cimport Sparse, borrow
+from team cimport join_team, team
+
+join_team()
 
 cdef enum:
     CHANNELS = 4
@@ -119,7 +122,7 @@ def product(left, right, out, Py_ssize_t first, Py_ssize_t stop, int n_threads):
     cdef Scratch scratch
     cdef Py_ssize_t row
     _owner = reserve(&scratch, n_threads, 16 * (table.n_columns + 1))
-    for row in prange(first, stop, nogil=True, schedule="dynamic", chunksize=8, num_threads=n_threads):
+    for row in prange(first, stop, nogil=True, schedule="dynamic", chunksize=8, num_threads=team(n_threads)):
         product_row(&table, row, a, b, sums_in(share(&scratch, threadid()), table.n_columns, 1))
 
 
@@ -166,7 +169,7 @@ def lagged(steps, out, Py_ssize_t first, Py_ssize_t stop, int n_threads):
     cdef Scratch scratch
     cdef Py_ssize_t row
     _owner = reserve(&scratch, n_threads, 4 * (CHANNELS + 3) * (table.n_columns + 1))
-    for row in prange(first, stop, nogil=True, schedule="dynamic", chunksize=8, num_threads=n_threads):
+    for row in prange(first, stop, nogil=True, schedule="dynamic", chunksize=8, num_threads=team(n_threads)):
         lagged_row(&table, row, &log, sums_in(share(&scratch, threadid()), table.n_columns, CHANNELS))
 
 

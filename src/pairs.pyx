@@ -7,6 +7,9 @@ from rows cimport ROWS_AHEAD, add_row, prefetch_row
 from scratch cimport Scratch, reserve
 from simd cimport floats, lanes, prefetch
 from sparse cimport Sparse, borrow, find_column
+from team cimport join_team, team
+
+join_team()
 
 cdef enum:
     HASH_BITS = 14
@@ -229,5 +232,5 @@ def multiply(matrix, const float[:, ::1] dense, float[:, ::1] out, int n_threads
     cdef bint far = dense.shape[0] * width > 250000
     if width % 8 or width > 256:
         raise ValueError(f"cannot multiply rows of width {width}")
-    for row in prange(n_rows, nogil=True, schedule="dynamic", chunksize=64, num_threads=n_threads):
+    for row in prange(n_rows, nogil=True, schedule="dynamic", chunksize=64, num_threads=team(n_threads)):
         multiply_row(&out[row, 0], &sparse, row, sparse.starts[n_rows], &dense[0, 0], width, far)

@@ -8,7 +8,10 @@ from libc.string cimport memcpy
 
 from scratch cimport Scratch, reserve, share
 from simd cimport ceil_div, dot, lanes, part_start, prefetch, real
+from team cimport join_team, team
 from tile cimport MAX_PANEL, TILE_ROWS, is_run, move_lanes, pack_panel, pack_rows, panel_width, tile
+
+join_team()
 
 cdef enum:
     CACHE_BYTES = 196608  # packed panels that stay in L2 beside the streamed operand
@@ -122,7 +125,7 @@ cdef last_mode_product(const real[:, :, ::1] x, const real[:, ::1] matrix, real[
         reserve(&blocks, n_threads, (block * dim + MAX_PANEL) * sizeof(real)),
     )
     pack_rows(<real*>panels.start, &matrix[0, 0], dim, depth)
-    for index in prange(ceil_div(n_fibres, block), nogil=True, schedule="guided", num_threads=n_threads):
+    for index in prange(ceil_div(n_fibres, block), nogil=True, schedule="guided", num_threads=team(n_threads)):
         first = index * block
         multiply_fibres(
             &out[first, 0, 0], &x[first, 0, 0], <real*>panels.start, depth, dim, min(block, n_fibres - first),
@@ -146,7 +149,7 @@ def mode_product(const real[:, :, ::1] x, const real[:, ::1] matrix, real[:, :, 
 
     for start in range(0, n_blocks, per_round):
         stop = min(start + per_round, n_blocks)
-        for index in prange(start, stop, nogil=True, schedule="guided", num_threads=n_threads):
+        for index in prange(start, stop, nogil=True, schedule="guided", num_threads=team(n_threads)):
             multiply_columns(
                 &out[0, 0, 0], &x[0, 0, 0], &matrix[0, 0], source, target, <Py_ssize_t*>depth_offsets.start,
                 index * block, min(block, n_columns - index * block), <real*>share(&packed, threadid()),
@@ -247,7 +250,7 @@ def gram(const real[:, :, ::1] x, double[:, :, ::1] sums, int n_threads):
 
     for start in range(0, n_columns, per_round):
         n = min(per_round, n_columns - start)
-        for task in prange(n_parts * n_bands, nogil=True, schedule="static", num_threads=n_threads):
+        for task in prange(n_parts * n_bands, nogil=True, schedule="static", num_threads=team(n_threads)):
             part = task // n_bands
             add_gram_columns(
                 &sums[part, 0, 0], &x[0, 0, 0], layout, <Py_ssize_t*>lane_offsets.start,
@@ -257,7 +260,9 @@ def gram(const real[:, :, ::1] x, double[:, :, ::1] sums, int n_threads):
         PyErr_CheckSignals()
 
     # Sum the parts and mirror the triangle, in squares that stay in cache.
-    for row_block in prange(ceil_div(dim, 8), nogil=True, schedule="dynamic", num_threads=n_threads if dim > 99 else 1):
+    for row_block in prange(
+        ceil_div(dim, 8), nogil=True, schedule="dynamic", num_threads=team(n_threads if dim > 99 else 1),
+    ):
         for column_block in range(row_block + 1):
             for i in range(row_block * 8, min(row_block * 8 + 8, dim)):
                 for j in range(column_block * 8, min(column_block * 8 + 8, i + 1)):

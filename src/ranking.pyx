@@ -16,6 +16,9 @@ from request cimport BANNED, BY_SOURCE, CHUNK, Learned, Recent, Requests, Worksp
 from retrieval cimport mark_banned, retrieve
 from scratch cimport Scratch, reserve, share
 from sparse cimport Sparse
+from team cimport join_team, team
+
+join_team()
 
 KINDS = {"neighbours": NEIGHBOURS, "peers": PEERS, "terms": TERMS, "embedding": EMBEDDING, "cues": CUES}
 
@@ -247,7 +250,7 @@ cdef class Scorer:
                 for row in range(first, stop):
                     answer(&self.model, &since, &asked, &job, row, <Workspace*>workspaces.start)
         else:
-            for row in prange(first, stop, nogil=True, schedule="dynamic", chunksize=4, num_threads=n_threads):
+            for row in prange(first, stop, nogil=True, schedule="dynamic", chunksize=4, num_threads=team(n_threads)):
                 answer(&self.model, &since, &asked, &job, row, <Workspace*>share(&workspaces, threadid()))
         self.spare += memories
 

@@ -1,10 +1,19 @@
-"""What the build and the CPU offer."""
+"""What the build and the CPU offer, and how much of the CPU is free."""
+from cpython.pycapsule cimport PyCapsule_New
 
 cdef extern from "platform.h" nogil:
     const int OPENMP_VERSION
     const bint CPU_HAS_AVX2
     const bint CPU_HAS_AVX512
     int omp_get_max_threads()
+
+cdef int n_free = 1 << 20
+free_cores = PyCapsule_New(&n_free, "_cmf_kernels.runtime.free_cores", NULL)  # see team.pxd
+
+
+def set_free_cores(int n):
+    global n_free
+    n_free = n
 
 
 def openmp_version():

@@ -10,6 +10,9 @@ from libc.string cimport memset
 from approximate cimport add_quartet
 from scratch cimport Scratch, reserve, share
 from simd cimport ceil_div
+from team cimport join_team, team
+
+join_team()
 
 cdef enum:
     RUN = 256
@@ -84,7 +87,7 @@ def evidence(
     while 1 << bits < 2 * n:
         bits += 1
     _owner = reserve(&memory, n_threads, 4 * sizeof(float) << bits)
-    for number in prange(candidates.shape[0], nogil=True, schedule="guided", num_threads=n_threads):
+    for number in prange(candidates.shape[0], nogil=True, schedule="guided", num_threads=team(n_threads)):
         cells = <float*>share(&memory, threadid())
         n_cells = sum_cells(
             cells, bits, &codes[0, 0], codes.shape[1], &sizes[0], &candidates[number, 0], candidates.shape[1],

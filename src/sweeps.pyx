@@ -4,6 +4,9 @@ from libc.string cimport memcpy
 
 from scratch cimport Scratch, reserve, share
 from simd cimport ceil_div, part_start, real, total
+from team cimport join_team, team
+
+join_team()
 
 cdef enum:
     STRIP = 1024  # columns whose running sums stay in L1
@@ -44,10 +47,10 @@ def sum_middle(const real[:, :, ::1] x, real[:, ::1] out, int n_threads):
     cdef Py_ssize_t dim = x.shape[1], after = x.shape[2], slab, task, first
     cdef Py_ssize_t n_strips = max(ceil_div(after, STRIP), min(ceil_div(n_threads, x.shape[0]), after // 64))
     if after == 1:
-        for slab in prange(x.shape[0], nogil=True, schedule="static", num_threads=n_threads):
+        for slab in prange(x.shape[0], nogil=True, schedule="static", num_threads=team(n_threads)):
             out[slab, 0] = <real>total(&x[slab, 0, 0], dim)
         return
-    for task in prange(x.shape[0] * n_strips, nogil=True, schedule="static", num_threads=n_threads):
+    for task in prange(x.shape[0] * n_strips, nogil=True, schedule="static", num_threads=team(n_threads)):
         slab = task // n_strips
         first = part_start(after, task % n_strips, n_strips)
         sum_strip(
@@ -74,7 +77,7 @@ cdef void add_margins(
 def margins(const real[:, ::1] x, double[::1] row_sums, double[:, ::1] column_sums):
     """Add both sums of x in one read. `column_sums` has a row for each thread, and no more rows than x."""
     cdef Py_ssize_t part, first, n_parts = column_sums.shape[0]
-    for part in prange(n_parts, nogil=True, schedule="static", num_threads=n_parts):
+    for part in prange(n_parts, nogil=True, schedule="static", num_threads=team(n_parts)):
         first = part_start(x.shape[0], part, n_parts)
         add_margins(
             &x[first, 0], part_start(x.shape[0], part + 1, n_parts) - first, x.shape[1],
@@ -165,7 +168,7 @@ def sweep_rows(
     cdef Py_ssize_t n_rows = x.shape[0], n_columns = x.shape[1], run, first, n
     cdef Py_ssize_t rows = max(TILE_BYTES // 8 // (n_columns * <Py_ssize_t>sizeof(real)), 1)
     cdef bint shifted = row_shifts is not None
-    for run in prange(ceil_div(n_rows, rows), nogil=True, schedule="static", num_threads=n_threads):
+    for run in prange(ceil_div(n_rows, rows), nogil=True, schedule="static", num_threads=team(n_threads)):
         first = run * rows
         n = min(rows, n_rows - first)
         if shifted:
@@ -201,7 +204,7 @@ def sweep_columns(real[:, :, ::1] x, const Py_ssize_t[::1] dims, const double[::
     n_threads = min(n_threads, x.shape[0] * n_strips)
     cdef Scratch blocks
     _owner = reserve(&blocks, n_threads, n_rows * width * sizeof(real))
-    for task in prange(x.shape[0] * n_strips, nogil=True, schedule="static", num_threads=n_threads):
+    for task in prange(x.shape[0] * n_strips, nogil=True, schedule="static", num_threads=team(n_threads)):
         first = task % n_strips * width
         sweep_strip(
             &x[task // n_strips, 0, first], n_rows, after, min(width, after - first),

@@ -12,7 +12,10 @@ from heap cimport replace_worst
 from scratch cimport Scratch, reserve, share
 from simd cimport ceil_div, real
 from sparse cimport Sparse, borrow
+from team cimport join_team, team
 from tile cimport MAX_PANEL, TILE_ROWS, pack_rows, panel_width, tile
+
+join_team()
 
 cdef enum:
     BLOCK_ROWS = 48
@@ -207,7 +210,7 @@ def select(
         reserve(&cursors, n_threads, most_cursors * sizeof(Cursor)),
     )
 
-    for index in prange(ceil_div(n_rows, block_rows), nogil=True, schedule="dynamic", num_threads=n_threads):
+    for index in prange(ceil_div(n_rows, block_rows), nogil=True, schedule="dynamic", num_threads=team(n_threads)):
         start = index * block_rows
         select_block(
             &problem, start, min(block_rows, n_rows - start), &scores[start, 0], &best[start, 0],
