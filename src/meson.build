@@ -19,6 +19,15 @@ if host_machine.cpu_family() == 'x86_64' and not msvc
   }
 endif
 
+paths = get_option('vector_paths')
+if 'native' in paths and 'avx2' in path_flags
+  if meson.is_cross_build() or not cc.has_argument('-march=native')
+    paths += ['avx2', 'avx512']
+  else
+    paths += cc.get_define('__AVX512BW__', args: '-march=native') == '' ? 'avx2' : 'avx512'
+  endif
+endif
+
 common_flags = []
 if not msvc
   # Kernels are specialised by inlining them with constant arguments, so inlining is not optional.
@@ -45,12 +54,19 @@ directives = [
   'auto_pickle=False',
 ]
 
+# Cython's own support code is most of a small module, so it is compiled once for all.
+support = custom_target(output: 'support.c', command: [cython, '-3', '--generate-shared', '@OUTPUT@'])
+py.extension_module('support', support, limited_api: '3.11', subdir: package, install: true)
+
 foreach module : portable_modules + vector_modules
   source = custom_target(
     input: module + '.pyx',
     output: module + '.c',
     depfile: module + '.c.dep',
-    command: [cython, '-3', '--depfile', '-X', ','.join(directives), '@INPUT@', '-o', '@OUTPUT@'],
+    command: [
+      cython, '-3', '--depfile', '--shared', package + '.support', '-X', ','.join(directives),
+      '@INPUT@', '-o', '@OUTPUT@',
+    ],
   )
 
   builds = {}
@@ -58,7 +74,7 @@ foreach module : portable_modules + vector_modules
     builds += {module: []}
   else
     foreach path, flags : path_flags
-      if path in get_option('vector_paths')
+      if path in paths
         name = module + '_' + path
         builds += {name: flags + ['-DPyInit_@0@=PyInit_@1@'.format(module, name)]}
       endif
