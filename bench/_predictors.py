@@ -18,10 +18,17 @@ def holds_lists(column):
     return isinstance(column.iloc[0], tuple)
 
 
+def quantities(table):
+    """The columns that the peers take as numbers: those that the table's `attrs` names."""
+    return table.attrs.get("quantities", [])
+
+
 def one_hot(train, test):
-    """A column for each label, and each column's group. Several labels in a cell share a row of unit length."""
+    """A column for each label, and each column's group. Numbers are binned, and a cell's labels share a unit row."""
     both, blocks = pd.concat([train, test], ignore_index=True), []
     for name in both:
+        if name in quantities(train):
+            both[name] = pd.qcut(both[name].rank(), 32, labels=False, duplicates="drop")
         labels = both[name].explode() if holds_lists(both[name]) else both[name]
         codes, rows = pd.factorize(labels, use_na_sentinel=False)[0], labels.index.to_numpy()
         blocks.append(sp.csr_matrix((np.bincount(rows)[rows] ** -0.5, (rows, codes))))
@@ -33,11 +40,12 @@ def categories(train, test):
     """Codes for trees. A column of lists is its distinct sets, and also a flag for each member."""
     both = pd.concat([train, test], ignore_index=True)
     codes = pd.DataFrame({name: pd.factorize(both[name], use_na_sentinel=False)[0] for name in both})
+    codes[quantities(train)] = both[quantities(train)]
     for name in (name for name in both if holds_lists(both[name])):
         sets = both[name].drop_duplicates().reset_index(drop=True)
         flags = pd.get_dummies(sets.explode()).groupby(level=0).max().to_numpy()[codes[name]]
         codes[[f"{name}{i}" for i in range(flags.shape[1])]] = flags
-    return codes[: len(train)], codes[len(train) :], list(both)
+    return codes[: len(train)], codes[len(train) :], [name for name in both if name not in quantities(train)]
 
 
 def cmf(train, y, test):

@@ -29,9 +29,9 @@ POLYNOMIAL_EVENTS = 10 * CHUNK  # which settle its hundred or so coefficients
 # noise, and from none they lose the labels' effects.
 START = 0.25
 EXPECTED_BLEND, BLEND_PRECISION = (0.45, 0.8), 100.0  # the usual weights of that score and of the trees
-# Out-of-fold features tell a little of each other's outcomes, so trees seem to gain on noise. Where the terms take less
-# than this share off the loss, the trees must gain so many standard errors.
-LEAST_SKILL, UNSKILLED_GAIN = 0.005, 4.0
+# Out-of-fold features tell a little of each other's outcomes, so trees would seem to gain on noise. Where the terms take
+# less than this share off the loss, the trees get only the numbers, and must gain so many standard errors.
+LEAST_SKILL, UNSKILLED_GAIN = 0.005, 2.0
 
 
 class Offer(NamedTuple):
@@ -101,6 +101,9 @@ def fit_second_stage(
     raw = second.line[0] + second.line[1] * first[0] + second.adjustment(first)
     mean = float(np.average(loss.outcomes, weights=loss.weights))
     base = float(np.log((mean + 1e-6) / (1 - mean + 1e-6))) if loss.logistic else mean
+    if loss.by_event(raw).sum() > (1 - LEAST_SKILL) * loss.by_event(np.full_like(raw, base)).sum():
+        are_numbers = np.arange(len(features)) > N_BLOCKS * offer.n_leading
+        offer = offer._replace(priorities=offer.priorities * are_numbers, least_gain=UNSKILLED_GAIN)
     boosted = boost(features, offer.priorities, (base + START * (raw - base)).astype(np.float32), loss, rng, n_threads)
     if boosted is None:
         return second
@@ -113,8 +116,7 @@ def fit_second_stage(
         0
     ]
     gains = held.by_event(raw) - held.by_event(blend @ design)
-    skilled = held.by_event(raw).sum() < (1 - LEAST_SKILL) * held.by_event(np.full_like(raw, base)).sum()
-    if gains.sum() <= (offer.least_gain if skilled else UNSKILLED_GAIN) * gains.std() * np.sqrt(len(gains)):
+    if gains.sum() <= offer.least_gain * gains.std() * np.sqrt(len(gains)):
         return second
     widened = np.zeros((5, 1 + N_BLOCKS * offer.n_leading), np.float32)
     widened[:, rows] = np.vstack([second.centres.T, second.scales.T, kept * second.coefficients])

@@ -16,6 +16,7 @@ RATE = 0.01
 # Weight decay. The hidden units' grows quickly as lists get fewer, so that a small log gets a linear blend.
 DECAY, MOST_DECAY, PRIOR_LISTS, LINEAR_LISTS = 1e-4, 0.1, 250, 5
 ROUND_STEPS = 500  # between looks at Ctrl-C
+SCORED_ROWS = 2048  # whose activations stay in cache
 LINEAR = -1e30  # the floor of a unit that has none
 
 
@@ -30,7 +31,8 @@ class Network(NamedTuple):
         return np.asarray(inputs[:, : len(self.weights) - 2] @ self.weights[:-2] + self.weights[-2])
 
     def scores(self, inputs: Array) -> Array:
-        return np.asarray(np.maximum(self.activations(inputs), self.floors) @ self.weights[-1])
+        parts = np.split(inputs, range(SCORED_ROWS, len(inputs), SCORED_ROWS))
+        return np.concatenate([np.maximum(self.activations(part), self.floors) @ self.weights[-1] for part in parts])
 
     def attributions(self, inputs: Array, reference: Array) -> Array:
         """Each input's share in a score less the reference's: DeepLIFT's rescale rule (Shrikumar et al., 2017)."""

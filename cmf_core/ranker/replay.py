@@ -11,8 +11,7 @@ from cmf_core.ranker.corpus import Traits
 from cmf_core.ranker.requests import Requests
 
 REQUESTS = 24_000  # that are enough for the network
-STEP_REQUESTS = 6000
-BASKET_SHARE = 2
+STEP_REQUESTS, BASKET_REQUESTS = 6000, 2000  # more of the latter favour carts, at the cost of lists for a period
 MOST_FOLDS = 10
 MOST_HELD = 0.5
 FOLD_EVENTS = 2_000_000  # in all the folds together: each one counts the log again
@@ -22,7 +21,7 @@ MOST_TURNOVER = 0.25  # the share of a period's events whose items are new
 MOST_STEPS = 8  # that are held out of one history
 MOST_GIVEN = 200
 RECENT_SHARES = 0.01, 0, 0.03  # by fold, so that the network also meets items that the tables do not know yet
-STRANGERS = 0.15
+STRANGERS = 0.1
 COLD_SHARE = 0.1
 
 
@@ -161,7 +160,7 @@ def _next_period(
     cut, stop = np.quantile(times, 1 - share * np.array([number + 1, number]), method="lower")
     cut = cut if cut < stop else times[times < stop].max(initial=-np.inf)
     held, most = (times > cut) & (times <= stop), REQUESTS // 2
-    n_steps = STEP_REQUESTS if traits.sequential else STEP_REQUESTS // BASKET_SHARE
+    n_steps = STEP_REQUESTS if traits.sequential else BASKET_REQUESTS
     plain = [_by_user(log, guest, held, most, rng), _steps(log, guest, traits, held, n_steps, False, rng)]
     past, contextual = log.where(times <= cut), _steps(log, guest, traits, held, STEP_REQUESTS // 3, True, aside(rng))
     return Fold(past, plain, [contextual], int(past.events.size * RECENT_SHARES[number % len(RECENT_SHARES)]))

@@ -24,7 +24,7 @@ LEAST_RIVALS, CANDIDATES = 24, 60_000
 WIDE_SHARE, WIDE_WEIGHT, WIDE_RIVALS = 0.1, 0.2, 32
 COLD_RIVALS, OUTSIDERS = 96, 4
 # A list with n wanted items weighs n ** (1 - this): between each list counting alike, as in the metrics, and each item.
-LIST_POWER = 0.35
+LIST_POWER = 0.15
 CONTEXT_EFFORT = 3  # each of the second network's lists has one wanted item, and so teaches less
 
 

@@ -133,10 +133,20 @@ def test_help(capsys, command):
     assert f"usage: cmf-core {command}" in capsys.readouterr().out
 
 
-def imported_by(command, hidden=()):
-    script = (
-        f"import atexit, sys, cmf_core.cli as cli; sys.modules.update(dict.fromkeys({hidden!r})); "
-        "atexit.register(lambda: print(*sys.modules)); sys.exit(cli.main())"
+WITHOUT_PANDAS = """
+import sys
+class Absent:
+    def find_spec(name, *_):
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, Absent)
+"""
+
+
+def imported_by(command, with_pandas=True):
+    script = "" if with_pandas else WITHOUT_PANDAS
+    script += (
+        "import atexit, sys, cmf_core.cli as cli; atexit.register(lambda: print(*sys.modules)); sys.exit(cli.main())"
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
     run = subprocess.run(
@@ -159,10 +169,10 @@ def test_nanoseconds_need_no_pandas(ratings):
     nested = pa.StructArray.from_arrays([table["when"].combine_chunks()], ["at"])
     pq.write_table(table.append_column("note", nested), "a.parquet")
     for command in "fit a.parquet -o m --model cmf --columns user,when --role when=label", "info m":
-        imported_by(command, ["pandas"])
-    imported_by("predict m a.parquet -o a.csv", ["pandas"])
+        assert "pandas" not in imported_by(command, with_pandas=False)
+    imported_by("predict m a.parquet -o a.csv", with_pandas=False)
     assert ':00.000000001""}' in Path("a.csv").read_text()
-    imported_by("predict m a.csv -o b.csv", ["pandas"])
+    imported_by("predict m a.csv -o b.csv", with_pandas=False)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe is another error there")
