@@ -75,7 +75,6 @@ class Estimator(Model[FittedEstimator]):
         if not encoder.modes:
             raise ValueError("roles ignores every column of X")
         columns, kept_weights = read_weighted(encoder, table, weights, True, self.n_threads)
-        inputs.warn_of_thin_labels(encoder, table, columns, self.roles)
         found = self._plan_classes(y, classes)
         y = self._encode_target(y, found)[slice(None) if weights is None else weights > 0]
         self._fit_result = FittedEstimator.of(encoder, columns, found, y, kept_weights, settings, streaming)

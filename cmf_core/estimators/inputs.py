@@ -1,20 +1,13 @@
 """Checks of the estimators' arguments, in the wording that scikit-learn's users and its own checks expect."""
 
-from collections.abc import Mapping
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cmf_core._checks import as_numbers, check_finite, check_integer, without_gaps
-from cmf_core._types import Array, Name, TableLike
-from cmf_core._warnings import warn
+from cmf_core._types import Array, TableLike
 from cmf_core.estimators.coordinates import AUTO_RANK, MOST_WIDTH
-from cmf_core.tables.cells import Cells
 from cmf_core.tables.encoder import Encoder
-from cmf_core.tables.numbering import is_text
-from cmf_core.tables.numbers import holds_numerals
 from cmf_core.tables.table import Table, as_table
-from cmf_core.tables.text import is_number
 
 Y_NAME = "y (which must not hold NaN or infinity)"
 
@@ -90,14 +83,3 @@ def check_quantities(y: Array) -> Array:
     if np.abs(y).max() > 1e100:
         raise ValueError("y must stay within 1e100 of zero")
     return y
-
-
-def warn_of_thin_labels(encoder: Encoder, table: Table, columns: list[Cells], roles: Mapping[Name, str] | None) -> None:
-    """Whole numbers that hardly repeat teach nothing as labels, though their size did not predict the outcome alone."""
-    for mode, cells in zip(encoder.modes, columns, strict=True):
-        assumed = mode.part == "label" and mode.column not in (roles or {})
-        if assumed and len(cells.texts) > max(len(cells.codes) / 3, 100):
-            column = table.sourced(mode.column)
-            if is_number(column.kind) or (table.source.untyped and is_text(column.kind) and holds_numerals(column)):
-                cause = f"is taken as {len(cells.texts)} labels, most with hardly any rows"
-                warn(column.describe(None, f"{cause}; say what it is with {column.roles('number', 'label', 'ignore')}"))

@@ -24,6 +24,7 @@ from cmf_core.tables.modes import Mode
 # A mode of many labels seldom repeats a cell, so its pairs show no evidence until it is filtered. These limits keep
 # the work on such modes the same however wide the table is.
 MOST_FILTERED, MOST_PARTNERS, MOST_SPARSE_PAIRS = 16, 16, 24
+MOST_DISTINCT = 0.7  # labels to an event, past which a label's covariance is little but its own row
 MOST_CONTRASTS = 3  # of many classes, that are screened
 
 
@@ -77,7 +78,10 @@ def place_log(
     positions |= {i: to_floats(codings[i].vocabulary.texts()) for i, mode in enumerate(modes) if mode.is_binned}
     variety = np.array([impurity(count) for count in counts])
     by_variety = [i for i in np.argsort(-variety, kind="stable").tolist() if sizes[i] > 1]
-    filtered = [i for i in by_variety if i not in positions and sizes[i] > coords.MANY_LABELS][:MOST_FILTERED]
+    most_labels = MOST_DISTINCT * len(log.weights)
+    filtered = [i for i in by_variety if i not in positions and coords.MANY_LABELS < sizes[i] <= most_labels][
+        :MOST_FILTERED
+    ]
     sparse = {(min(i, j), max(i, j)) for i in filtered for j in by_variety[: MOST_PARTNERS + 1] if i != j}
     chosen: set[tuple[int, ...]] = set(
         sorted(sorted(sparse), key=lambda pair: -variety[list(pair)].prod())[:MOST_SPARSE_PAIRS]

@@ -29,8 +29,8 @@ POLYNOMIAL_EVENTS = 10 * CHUNK  # which settle its hundred or so coefficients
 # noise, and from none they lose the labels' effects.
 START = 0.25
 EXPECTED_BLEND, BLEND_PRECISION = (0.45, 0.8), 100.0  # the usual weights of that score and of the trees
-# Out-of-fold features tell a little of each other's outcomes, so trees would seem to gain on noise. Where the terms take
-# less than this share off the loss, the trees get only the numbers, and must gain so many standard errors.
+# Out-of-fold features tell a little of each other's outcomes, so trees would seem to gain on noise. Where the terms
+# take less than this share off the loss, the trees get only the numbers, and must gain so many standard errors.
 LEAST_SKILL, UNSKILLED_GAIN = 0.005, 2.0
 
 

@@ -11,7 +11,7 @@ from cmf_core._types import Array
 WIDTH = 32
 MEMBERS = 2  # networks that are fitted apart and averaged, which steadies the result and shares out the work
 BATCH = 32
-STEPS, EPOCHS = 4000, (3, 16)  # the steps that are aimed at, within these passes over the lists
+STEPS, EPOCHS = 3000, (3, 16)  # the steps that are aimed at, within these passes over the lists
 RATE = 0.01
 # Weight decay. The hidden units' grows quickly as lists get fewer, so that a small log gets a linear blend.
 DECAY, MOST_DECAY, PRIOR_LISTS, LINEAR_LISTS = 1e-4, 0.1, 250, 5

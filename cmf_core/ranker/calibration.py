@@ -7,7 +7,7 @@ import numpy as np
 from cmf_core import _native
 from cmf_core._types import Array
 from cmf_core.base.sparse import Sparse
-from cmf_core.ranker.corpus import Corpus, user_traits
+from cmf_core.ranker.corpus import Corpus
 from cmf_core.ranker.requests import Bans, Engine, Requests
 from cmf_core.ranker.tables import ItemTables, Retrieval
 
@@ -45,10 +45,7 @@ def calibrate(engine: Engine, corpus: Corpus) -> Retrieval:
     users = np.append(
         rng.choice(people, REQUESTS // 2), rng.choice(np.flatnonzero(np.diff(corpus.people.starts)), REQUESTS // 2)
     )
-    requests = Requests(users.astype(np.int32))
-    if tables.user_descriptions:
-        terms = {name: corpus.users[name].terms[users] for name in tables.user_descriptions}
-        requests = requests._replace(traits=Sparse.of(user_traits(terms, tables.user_descriptions)))
+    requests = Requests(users.astype(np.int32), traits=corpus.traits_of(users))
     # Every other request excludes what its user has had.
     had = Sparse(tables.log.starts, tables.log.events.items, tables.log.events.items)
     bans = Bans(

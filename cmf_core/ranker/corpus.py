@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from cmf_core._types import Array, SparseArray
-from cmf_core.base.sparse import by_entry, with_values
+from cmf_core.base.sparse import Sparse, by_entry, with_values
 from cmf_core.flattenings.histories import Histories
 from cmf_core.learning.embedding import singular_vectors
 from cmf_core.learning.term_weights import TermWeights, draw_anchors, nearest_anchors
@@ -83,24 +83,26 @@ class Corpus:
         return self.log if self.guest < 0 else self.log.where(self.log.events.users != self.guest)
 
     @cached_property
-    def counts(self) -> SparseArray:
-        """(users, items) total weights."""
+    def _counts_by_item(self) -> SparseArray:
         events = self.people.events
-        layout = events.all_weights().copy(), events.items.copy(), self.people.starts.astype(np.int32)
-        counts = sp.csr_array(layout, (self.people.n_users, self.n_items))
+        layout = events.all_weights(), events.items, self.people.starts.astype(np.int32)
+        counts = sp.csr_array(layout, (self.people.n_users, self.n_items)).T.tocsr()  # which sorts in linear time
         counts.sum_duplicates()
         return counts
 
     @cached_property
+    def counts(self) -> SparseArray:
+        """(users, items) total weights."""
+        return self._counts_by_item.T.tocsr()
+
+    @cached_property
     def had(self) -> SparseArray:
         """(users, items): one for an item that the user had, or less if the weight was small."""
-        return sp.csr_array(
-            (np.minimum(self.counts.data, 1), self.counts.indices, self.counts.indptr), self.counts.shape
-        )
+        return with_values(self.counts, np.minimum(self.counts.data, 1))
 
     @cached_property
     def had_by_item(self) -> SparseArray:
-        return self.had.T.tocsr()
+        return with_values(self._counts_by_item, np.minimum(self._counts_by_item.data, 1))
 
     @cached_property
     def audiences(self) -> Array:
@@ -118,6 +120,11 @@ class Corpus:
     @cached_property
     def item_terms(self) -> dict[str, SparseArray]:
         return {name: own.weights.apply(self.items[name].terms) for name, own in self.item_descriptions.items()}
+
+    def traits_of(self, users: Array) -> Sparse | None:
+        """Some users' attributes, as a request gives them."""
+        terms = {name: self.users[name].terms[users] for name in self.user_descriptions}
+        return Sparse.of(user_traits(terms, self.user_descriptions)) if terms else None
 
     def _describe(self, described: Described) -> Description:
         if not described.is_embedding:

@@ -12,6 +12,7 @@ from cmf_core.ranker.requests import Requests
 
 REQUESTS = 24_000  # that are enough for the network
 STEP_REQUESTS, BASKET_REQUESTS = 6000, 2000  # more of the latter favour carts, at the cost of lists for a period
+LAST_STEP_REQUESTS = 18_000  # a third more gained nothing
 MOST_FOLDS = 10
 MOST_HELD = 0.5
 FOLD_EVENTS = 2_000_000  # in all the folds together: each one counts the log again
@@ -21,7 +22,7 @@ MOST_TURNOVER = 0.25  # the share of a period's events whose items are new
 MOST_STEPS = 8  # that are held out of one history
 MOST_GIVEN = 200
 RECENT_SHARES = 0.01, 0, 0.03  # by fold, so that the network also meets items that the tables do not know yet
-STRANGERS = 0.1
+STRANGERS = 0.15
 COLD_SHARE = 0.1
 
 
@@ -172,7 +173,7 @@ def _last_steps(log: Histories, guest: int, traits: Traits, number: int, rng: np
     first[filled], last[filled] = log.steps[log.starts[filled]], log.steps[log.starts[filled + 1] - 1]
     n_held = np.clip(np.round(HELD_SHARE * (last - first)), 1, MOST_STEPS).astype(np.int32) * (last - first > number)
     order = rng.permutation(log.n_users)
-    n_held[order[np.cumsum(n_held[order]) > REQUESTS]] = 0
+    n_held[order[np.cumsum(n_held[order]) > LAST_STEP_REQUESTS]] = 0
     n_held[guest : guest + 1] = 0
     after = last[users] - log.steps  # the steps that follow each event
     gone = after < (n_held * (number + 1))[users]

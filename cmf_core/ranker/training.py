@@ -10,14 +10,13 @@ from cmf_core.base.sparse import Sparse, starts_of
 from cmf_core.learning.network import Lists, fit_network
 from cmf_core.ranker.builder import Input
 from cmf_core.ranker.calibration import calibrate, retrieving
-from cmf_core.ranker.corpus import Corpus, user_traits
+from cmf_core.ranker.corpus import Corpus
 from cmf_core.ranker.features import fit_blocks
 from cmf_core.ranker.replay import Fold, Replay, aside, folds
 from cmf_core.ranker.requests import Bans, Engine
 from cmf_core.ranker.tables import RankerWeights, Retrieval
 
 DEPTH = 128  # of a training list's shortlist; three times as many gained under 1%
-MANY_REPEATS = 0.1
 # A training list draws its rivals from the shortlist. Fewer cost less and lose nothing, until lists are scarce.
 LEAST_RIVALS, CANDIDATES = 24, 60_000
 # Some lists set what was wanted against items from the whole catalogue, as given candidates may be.
@@ -69,12 +68,8 @@ def _fold_engine(corpus: Corpus, fold: Fold) -> Engine:
 def training_lists(corpus: Corpus, engine: Engine, fold: Fold, replay: Replay, rng: np.random.Generator) -> Lists:
     """A list for each request that finds something wanted. The inputs are not yet scaled."""
     events, n_items, requests = corpus.log.events, corpus.n_items, replay.requests
-    # A user's own items take up to half of a shortlist, and a service that excludes them ranks those below.
-    depth = DEPTH * (1 + (corpus.traits.repeat_share > MANY_REPEATS))
     n_requests, seen = len(replay.askers), np.bincount(fold.past.events.items, minlength=n_items) > 0
-    if descriptions := engine.tables.user_descriptions:
-        terms = {name: corpus.users[name].terms[replay.askers] for name in descriptions}
-        requests = requests._replace(traits=Sparse.of(user_traits(terms, descriptions)))
+    requests = requests._replace(traits=corpus.traits_of(replay.askers))
     wanted = events.take(replay.wanted)
     rows = np.arange(n_requests).repeat(np.diff(replay.starts))
     counts = np.ones(wanted.size, bool) if wanted.kinds is None else wanted.kinds == 0
@@ -84,7 +79,7 @@ def training_lists(corpus: Corpus, engine: Engine, fold: Fold, replay: Replay, r
 
     wide = rng.random(n_requests) < (WIDE_SHARE if fold.new_items is None else 1)
     pool = np.flatnonzero(seen) if fold.new_items is None else fold.new_items
-    rivals = np.full((n_requests, depth + OUTSIDERS), -1, np.int32)
+    rivals = np.full((n_requests, DEPTH + OUTSIDERS), -1, np.int32)
     n_drawn = min(WIDE_RIVALS if fold.new_items is None else COLD_RIVALS, len(pool))
     rivals[wide, :n_drawn] = rng.choice(pool, (wide.sum(), n_drawn))
     narrow, bans = np.flatnonzero(~wide), Bans(seen, own=bool(corpus.traits.may_repeat and not corpus.traits.repeats))
@@ -93,23 +88,23 @@ def training_lists(corpus: Corpus, engine: Engine, fold: Fold, replay: Replay, r
         had, askers = fold.past, np.where(requests.users < 0, replay.askers, np.int32(-1))[narrow]
         askers[askers == corpus.guest] = -1
         bans = bans._replace(groups=askers, items=Sparse(had.starts, had.events.items, had.events.items))
-    rivals[narrow, :depth] = engine.shortlists(requests.take(narrow), bans, depth, corpus.n_threads)
+    rivals[narrow, :DEPTH] = engine.shortlists(requests.take(narrow), bans, DEPTH, corpus.n_threads)
 
     # Items from outside the shortlist keep the network from fancying those that it never meets there.
     outsiders = rng.choice(pool, (len(narrow), OUTSIDERS))
-    rivals[narrow, depth:] = np.where((outsiders[..., None] == rivals[narrow, None, :depth]).any(axis=2), -1, outsiders)
+    rivals[narrow, DEPTH:] = np.where((outsiders[..., None] == rivals[narrow, None, :DEPTH]).any(axis=2), -1, outsiders)
     owners, items = np.divmod(keys, n_items)
     among = rivals[owners] == items[:, None]
     hits, places = np.nonzero(among)
     rivals[owners[hits], places] = -1
-    found = among[:, :depth].any(axis=1) | wide[owners]
+    found = among[:, :DEPTH].any(axis=1) | wide[owners]
     owners, items, gains = owners[found], items[found], gains[found]
     n_found = np.bincount(owners, minlength=n_requests)
     kept = np.flatnonzero(n_found)
     rivals, n_found = rivals[kept], n_found[kept]
-    n_rivals = int(np.clip(CANDIDATES / (len(kept) + 1), LEAST_RIVALS, depth))
-    drawn = (rivals >= 0) & ((rng.random(rivals.shape, np.float32) * depth < n_rivals) | wide[kept, None])
-    drawn[:, depth:] = rivals[:, depth:] >= 0
+    n_rivals = int(np.clip(CANDIDATES / (len(kept) + 1), LEAST_RIVALS, DEPTH))
+    drawn = (rivals >= 0) & ((rng.random(rivals.shape, np.float32) * DEPTH < n_rivals) | wide[kept, None])
+    drawn[:, DEPTH:] = rivals[:, DEPTH:] >= 0
     starts = starts_of(n_found + drawn.sum(axis=1))
     is_wanted = np.arange(starts[-1]) < (starts[:-1] + n_found).repeat(np.diff(starts))
     candidates, targets = np.empty(starts[-1], np.int32), np.zeros(starts[-1], np.float32)
@@ -117,7 +112,7 @@ def training_lists(corpus: Corpus, engine: Engine, fold: Fold, replay: Replay, r
     targets[is_wanted] = gains * (
         np.where(wide[kept] & (fold.new_items is None), WIDE_WEIGHT, 1) / n_found**LIST_POWER
     ).repeat(n_found)
-    offsets = np.where(is_wanted, 0, np.log(depth / n_rivals)).astype(np.float32)
+    offsets = np.where(is_wanted, 0, np.log(DEPTH / n_rivals)).astype(np.float32)
     return Lists(engine.raw_inputs(requests.take(kept), starts, candidates, corpus.n_threads), starts, targets, offsets)
 
 

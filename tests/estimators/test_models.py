@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cmf_core import CMFClassifier, CMFRegressor
 
-pytestmark = pytest.mark.filterwarnings("ignore:no label in column", "ignore:.*most with hardly any rows")
+pytestmark = pytest.mark.filterwarnings("ignore:no label in column")
 
 EXCEPTIONS = {
     "check_sample_weight_equivalence_on_dense_data": (
@@ -160,10 +160,11 @@ def test_an_instant_scores_alike_in_any_zone_or_as_text():
     assert CMFRegressor().fit({"at": at.dt.tz_localize(None).astype(str)}, at.dt.hour >= 18).roles_ == {"at": "time"}
 
 
-def test_whole_numbers_that_hardly_repeat_are_pointed_out():
-    cents = np.random.default_rng(0).integers(20_000, size=500)
-    with pytest.warns(UserWarning, match="'cents' is taken as .* labels"):
-        CMFRegressor().fit({"cents": cents}, cents % 2)
+def test_whole_numbers_that_hardly_repeat_are_read_by_their_size():
+    X = np.random.default_rng(0).integers(20_000, size=(3000, 2))
+    y = (X[:, 0] > 10_000) ^ (X[:, 1] > 10_000)  # neither says anything alone, so both stay labels
+    assert CMFClassifier().fit(X[:2500], y[:2500]).score(X[2500:], y[2500:]) > 0.95
+    cents = X[:500, 0]
     assert CMFRegressor().fit({"cents": cents}, cents).score({"cents": cents}, cents) > 0.98
 
 

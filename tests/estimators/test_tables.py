@@ -14,7 +14,7 @@ import cmf_core
 from cmf_core import CMFClassifier, CMFRegressor
 from cmf_core.estimators import hierarchy
 
-pytestmark = pytest.mark.filterwarnings("ignore:no label in column", "ignore:.*most with hardly any rows")
+pytestmark = pytest.mark.filterwarnings("ignore:no label in column")
 
 
 @pytest.fixture
