@@ -1,11 +1,17 @@
-"""Refusing what cannot fit in memory, before it is allocated."""
+"""Refusing what cannot fit in memory, before it is allocated, and arrays that begin on a cache line."""
 
 import math
 import os
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from cmf_core._types import Array
+
+CACHE_LINE = 64
 _ALWAYS_FITS = 1 << 27
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
@@ -49,3 +55,20 @@ def require_memory(what: str, shape: Sequence[int], cell_bytes: int, advice: str
             f"{what} of shape {' x '.join(map(str, shape))} needs {format_bytes(needed)}, "
             f"but there is {format_bytes(memory_limit())} of memory; {advice}"
         )
+
+
+def empty_aligned(shape: Sequence[int], dtype: Any) -> Array:
+    """An array that begins on a cache line, so that reading a row of whole lines fetches no more than those."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(n_bytes + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return np.ndarray(shape, dtype, memory, start)
+
+
+def aligned(array: Array) -> Array:
+    """The contiguous array, or a copy that begins on a cache line."""
+    if array.ctypes.data % CACHE_LINE == 0:
+        return array
+    copy = empty_aligned(array.shape, array.dtype)
+    copy[...] = array
+    return copy

@@ -7,14 +7,18 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
+
 from cmf_core import _load, _native, _openmp
 from cmf_core._checks import check_integer
+from cmf_core._types import Array
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 # Simple operations that make one more thread worth waking.
 WORK_PER_THREAD = 32_768
+RUN = 1 << 17  # rows that a NumPy call takes at a time: its temporaries stay in cache, and its overhead is slight
 LONG_WORK = 1e9  # that outlasts many time slices, and so gains even from cores that it must share
 
 _worker = threading.local()
@@ -59,6 +63,21 @@ def map_in_threads(function: Callable[[T], R], items: Iterable[T], n_threads: in
     if n_threads == 1 or len(items) < 2 or _load.free_cores() == 1:
         return [function(item) for item in items]
     return _wait_for(function, items, n_threads)
+
+
+def for_runs(function: Callable[[slice], object], size: int, n_threads: int | None) -> None:
+    """Call a function that spends its time without the GIL on consecutive runs, whose bounds depend on `size` alone."""
+    runs = [slice(at, min(at + RUN, size)) for at in range(0, size, RUN)]
+    map_in_threads(function, runs, 1 if len(runs) < 4 else thread_count(n_threads, size))
+
+
+def take(array: Array, rows: Array, n_threads: int | None) -> Array:
+    """`array[rows]`, for rows that are in range."""
+    if len(rows) <= RUN:
+        return array.take(rows, 0)
+    taken = np.empty((len(rows), *array.shape[1:]), array.dtype)
+    for_runs(lambda run: array.take(rows[run], 0, taken[run], "wrap"), len(rows), n_threads)  # "raise" would buffer
+    return taken
 
 
 def map_ahead(function: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:

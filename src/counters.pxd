@@ -18,12 +18,14 @@ cdef inline void count_event(
     if row[0] == 0:
         row[FIRST_SEEN] = row[LAST_SEEN] = time
     cdef float forward = max(time - row[LAST_SEEN], 0), back = max(row[LAST_SEEN] - time, 0)
-    cdef float kept[COUNTERS]
-    cdef float added[COUNTERS]
-    decays_after(kept, rates, forward, COUNTERS)
-    decays_after(added, rates, back, COUNTERS)
-    for c in range(COUNTERS):
-        row[c] = row[c] * kept[c] + weight * by_counter[c] * added[c]
+    cdef float decays[COUNTERS]
+    if forward or back:
+        decays_after(decays, rates, forward + back, COUNTERS)
+        for c in range(COUNTERS):
+            row[c] = row[c] * (decays[c] if forward else 1) + weight * by_counter[c] * (decays[c] if back else 1)
+    else:
+        for c in range(COUNTERS):
+            row[c] += weight * by_counter[c]
     row[FIRST_SEEN], row[LAST_SEEN] = min(row[FIRST_SEEN], time), max(row[LAST_SEEN], time)
 
 

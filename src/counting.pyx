@@ -1,15 +1,19 @@
 """Sorting events into histories, and keeping items' decayed counts, for a whole log and as events arrive."""
 from cython.parallel cimport prange
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from approximate cimport publish_writes
 from buffers cimport address
 from counters cimport COUNTER_WIDTH, COUNTERS, count_event
 from history cimport Events, borrow_events, sort_latest_first, time_of
+from simd cimport prefetch
 from team cimport join_team, team
 
 join_team()
+
+cdef enum:
+    BATCH = 1024
 
 
 cdef void sort_run(const Events* events, int32_t* rows, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
@@ -36,13 +40,29 @@ cdef inline void count(double* row, const Events* events, Py_ssize_t i, const fl
     count_event(row, time_of(events, i), events.weights[i] if events.weights else 1, rates, by_counter)
 
 
-def count_log(log, const float[:, ::1] rates, double[:, ::1] counts):
+cdef void count_part(
+    double* counts, const Events* events, Py_ssize_t n, const float* rates, uint64_t part, uint64_t n_parts,
+) noexcept nogil:
+    """A part has its own items, so that their events are added in one order, however many parts there are."""
+    cdef Py_ssize_t i, _, n_own, first = 0
+    cdef Py_ssize_t own[BATCH]
+    for _ in range((n + BATCH - 1) // BATCH):
+        n_own = 0
+        for i in range(first, min(first + BATCH, n)):
+            own[n_own] = i
+            n_own += (<uint32_t>((events.items[i] >> 2) * 0x9E3779B9U) * n_parts) >> 32 == part
+        for i in range(n_own):
+            prefetch(counts + <Py_ssize_t>events.items[own[min(i + 8, n_own - 1)]] * COUNTER_WIDTH + 5)
+            count(counts + <Py_ssize_t>events.items[own[i]] * COUNTER_WIDTH, events, own[i], rates)
+        first += BATCH
+
+
+def count_log(log, const float[:, ::1] rates, double[:, ::1] counts, int n_threads):
     """Add each event to its item's row."""
     cdef Events events = borrow_events(log)
-    cdef Py_ssize_t i, n = len(log.items)
-    with nogil:
-        for i in range(n):
-            count(&counts[events.items[i], 0], &events, i, &rates[0, 0])
+    cdef Py_ssize_t part, n = len(log.items)
+    for part in prange(n_threads, nogil=True, num_threads=team(n_threads)):
+        count_part(&counts[0, 0], &events, n, &rates[0, 0], part, n_threads)
 
 
 def link(recent, Py_ssize_t first, Py_ssize_t stop, const float[:, ::1] rates, learned_counts, double[::1] totals):

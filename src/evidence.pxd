@@ -18,7 +18,7 @@ cdef extern from *:
     const float SLIGHT "0.03f"  # the same for a shortlist, as a share of the heaviest item
 
 cdef enum Kind:
-    NEIGHBOURS, PEERS, TERMS, EMBEDDING, CUES
+    NEIGHBOURS, PEERS, TERMS, EMBEDDING, CUES  # a band of an embedding is read as one
 
 
 cdef struct Source:
@@ -28,10 +28,12 @@ cdef struct Source:
     const int32_t* views
     const float* retrieval  # each view's weight in the shortlist; for cues, one weight
     Sparse table  # with SLOTS halves to a neighbour, and otherwise floats
-    const float* by_row  # the neighbours' peaks, or the cues' shares of the events
-    const float* by_item  # for cues: the items' counts
+    const float* by_row  # the neighbours' peaks, the cues' shares of the events, or a band's scales in a history
+    const float* by_item  # the cues' counts of the items, or a band's scales of the candidates
     const uint16_t* left
     const uint16_t* right
+    const uint16_t* by_column  # for a band: each coordinate's weight
+    Py_ssize_t stride  # of `left` and `right`
     Sparse leading  # for cues: the items to retrieve; for peers: those who had each item
     const int32_t* peers  # which user each row is
     Py_ssize_t n_peers  # the most that are read
@@ -245,14 +247,15 @@ cdef inline void match_terms(Sparse terms, const float* profile, float* out) noe
 cdef inline const uint16_t* vector_of(
     const Source* source, const uint16_t* side, const Extra* extra, Py_ssize_t item,
 ) noexcept nogil:
-    return side + item * source.width if item < source.n_rows else extra.rows + (item - source.n_rows) * source.width
+    return side + item * source.stride if item < source.n_rows else extra.rows + (item - source.n_rows) * source.width
 
 
 cdef inline void embed_history(const Source* source, const Extra* extra, const Mix* mix, float* out) noexcept nogil:
     """(views, width): the weighted means of the items' vectors."""
     cdef Py_ssize_t h, v, j, size = lanes(out)
     cdef const uint16_t* vector
-    cdef floats* sums
+    cdef floats* sums = <floats*>out
+    cdef float weight
     memset(out, 0, source.n_views * source.width * sizeof(float))
     for h in range(mix.size):
         if h + 4 < mix.size:
@@ -260,9 +263,13 @@ cdef inline void embed_history(const Source* source, const Extra* extra, const M
         vector = vector_of(source, source.left, extra, mix.items[h])
         for v in range(source.n_views):
             sums = <floats*>(out + v * source.width)
-            for j in range(source.width // (2 * size) if mix.weights[h][v] > 0 else 0):
-                sums[2 * j] += mix.weights[h][v] * even_halves(vector + 2 * size * j)
-                sums[2 * j + 1] += mix.weights[h][v] * odd_halves(vector + 2 * size * j)
+            weight = mix.weights[h][v] * (source.by_row[mix.items[h]] if source.by_column else 1)
+            for j in range(source.width // (2 * size) if weight > 0 else 0):
+                sums[2 * j] += weight * even_halves(vector + 2 * size * j)
+                sums[2 * j + 1] += weight * odd_halves(vector + 2 * size * j)
+    for j in range(source.width // (2 * size) if source.by_column else 0):  # a band has one view
+        sums[2 * j] *= even_halves(source.by_column + 2 * size * j)
+        sums[2 * j + 1] *= odd_halves(source.by_column + 2 * size * j)
 
 
 cdef inline void match_vector(
@@ -289,7 +296,7 @@ cdef inline void match_vectors(
     cdef Py_ssize_t i, n_rows = source.n_rows + extra.n_rows
     cdef const uint16_t* vector
     for i in range(n):
-        if i + 8 < n and <size_t>items[i + 8] < <size_t>n_rows:
+        if i + 8 < n and <size_t>items[i + 8] < <size_t>n_rows and not source.by_column:  # a band's have just been read
             prefetch_bytes(vector_of(source, source.right, extra, items[i + 8]), 2 * source.width)
         if <size_t>items[i] < <size_t>n_rows:
             vector = vector_of(source, source.right, extra, items[i])
@@ -301,6 +308,8 @@ cdef inline void match_vectors(
                 match_vector(vector, profile, source.width, 3, rows + i * stride)
             else:
                 match_vector(vector, profile, source.width, 4, rows + i * stride)
+            if source.by_column:
+                rows[i * stride] *= source.by_item[items[i]]
 
 
 cdef inline void retrieve_cues(const Source* source, Cues cues, float* sums) noexcept nogil:

@@ -3,7 +3,7 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, int64_t, uint16_t
 from libc.string cimport memmove
 
-from approximate cimport to_half
+from approximate cimport from_half, to_half
 from buffers cimport address
 from scratch cimport Scratch, reserve, share
 from selection cimport keep_largest
@@ -171,6 +171,39 @@ def lagged(steps, out, Py_ssize_t first, Py_ssize_t stop, int n_threads):
     _owner = reserve(&scratch, n_threads, 4 * (CHANNELS + 3) * (table.n_columns + 1))
     for row in prange(first, stop, nogil=True, schedule="dynamic", chunksize=8, num_threads=team(n_threads)):
         lagged_row(&table, row, &log, sums_in(share(&scratch, threadid()), table.n_columns, CHANNELS))
+
+
+cdef void summed_row(
+    const Table* table, Py_ssize_t row, const Sparse* parts, Py_ssize_t n_parts, Sums sums,
+) noexcept nogil:
+    cdef Py_ssize_t n = 0, part, c
+    cdef int64_t entry
+    cdef float* target
+    for part in range(n_parts):
+        for entry in range(parts[part].starts[row], parts[part].starts[row + 1]):
+            sums.touched[n] = parts[part].columns[entry]
+            target = sums.by_column + <Py_ssize_t>sums.touched[n] * CHANNELS
+            n += target[0] == 0
+            for c in range(CHANNELS):
+                target[c] += from_half((<const uint16_t*>parts[part].values)[entry * CHANNELS + c])
+            target[0] = max(target[0], <float>1e-30)
+    finish_row(table, row, sums, n, CHANNELS)
+
+
+def summed(list tables, out, Py_ssize_t first, Py_ssize_t stop, int n_threads):
+    """Some rows of the sum of tables that these kernels have made."""
+    cdef Table table = borrow_table(out)
+    cdef Scratch memory, scratch
+    cdef Py_ssize_t row, n_parts = len(tables)
+    _owners = (
+        reserve(&memory, 1, n_parts * sizeof(Sparse)),
+        reserve(&scratch, n_threads, 4 * (CHANNELS + 3) * (table.n_columns + 1)),
+    )
+    cdef Sparse* parts = <Sparse*>memory.start
+    for row, own in enumerate(tables):
+        parts[row] = Sparse(<int64_t*>address(own.starts, 8), <int32_t*>address(own.columns, 4), address(own.values, 2))
+    for row in prange(first, stop, nogil=True, schedule="dynamic", chunksize=8, num_threads=team(n_threads)):
+        summed_row(&table, row, parts, n_parts, sums_in(share(&scratch, threadid()), table.n_columns, CHANNELS))
 
 
 def to_halves(const float[::1] values, uint16_t[::1] out):

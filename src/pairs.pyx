@@ -3,8 +3,9 @@ from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from parts cimport Run, run_of
 from rows cimport ROWS_AHEAD, add_row, prefetch_row
-from scratch cimport Scratch, reserve
+from scratch cimport Scratch, reserve, share
 from simd cimport floats, lanes, prefetch
 from sparse cimport Sparse, borrow, find_column
 from team cimport join_team, team
@@ -184,6 +185,63 @@ def spread_rows(matrix, const int32_t[::1] rows, places, int32_t[::1] columns, f
                 for place in range(targets.starts[source.columns[at]], targets.starts[source.columns[at] + 1]):
                     columns[n], values[n] = targets.columns[place], (<const float*>source.values)[at]
                     n += 1
+
+
+cdef inline Run rows_of(Sparse matrix, Py_ssize_t n_rows, Py_ssize_t part, Py_ssize_t n_parts) noexcept nogil:
+    """Parts of about equal entries."""
+    cdef Run entries = run_of(matrix.starts[n_rows], part, n_parts), rows = Run(0, 0)
+    while matrix.starts[rows.first] < entries.first:
+        rows.first += 1
+    rows.stop = rows.first
+    while matrix.starts[rows.stop] < entries.stop:
+        rows.stop += 1
+    return rows
+
+
+cdef void deal_rows(Sparse matrix, Run rows, int64_t* places, int32_t* columns, float* values) noexcept nogil:
+    """Count the entries of each column or, given the arrays, put each at its column's next place."""
+    cdef Py_ssize_t row
+    cdef int64_t entry, at
+    for row in range(rows.first, rows.stop):
+        for entry in range(matrix.starts[row], matrix.starts[row + 1]):
+            at = places[matrix.columns[entry]]
+            places[matrix.columns[entry]] = at + 1
+            if columns != NULL:
+                columns[at], values[at] = row, (<const float*>matrix.values)[entry]
+
+
+def transpose(matrix, int64_t[::1] starts, int32_t[::1] columns, float[::1] values, int n_threads):
+    """Fill the arrays of a matrix's transpose, whose rows come out sorted. It must have entries."""
+    cdef Sparse source = borrow(matrix, <float*>NULL)
+    cdef Py_ssize_t part, column, n_rows = len(matrix.starts) - 1, n_columns = starts.shape[0] - 1
+    cdef Scratch scratch
+    cdef int64_t total = 0
+    cdef int64_t* place
+    _owner = reserve(&scratch, n_threads, 8 * n_columns)
+    with nogil:
+        for part in prange(n_threads, num_threads=team(n_threads)):
+            deal_rows(source, rows_of(source, n_rows, part, n_threads), <int64_t*>share(&scratch, part), NULL, NULL)
+        for column in range(n_columns):
+            starts[column] = total
+            for part in range(n_threads):
+                place = <int64_t*>share(&scratch, part) + column
+                place[0], total = total, total + place[0]
+        starts[n_columns] = total
+        for part in prange(n_threads, num_threads=team(n_threads)):
+            deal_rows(
+                source, rows_of(source, n_rows, part, n_threads), <int64_t*>share(&scratch, part), &columns[0],
+                &values[0],
+            )
+
+
+def scale(matrix, const float[::1] by_row, const float[::1] by_column, float[::1] out, int n_threads):
+    """Each entry, times its row's number and its column's."""
+    cdef Sparse source = borrow(matrix, <float*>NULL)
+    cdef Py_ssize_t row
+    cdef int64_t entry
+    for row in prange(by_row.shape[0], nogil=True, schedule="dynamic", chunksize=256, num_threads=team(n_threads)):
+        for entry in range(source.starts[row], source.starts[row + 1]):
+            out[entry] = (<const float*>source.values)[entry] * by_row[row] * by_column[source.columns[entry]]
 
 
 cdef inline void combine_rows(

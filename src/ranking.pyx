@@ -20,7 +20,9 @@ from team cimport join_team, team
 
 join_team()
 
-KINDS = {"neighbours": NEIGHBOURS, "peers": PEERS, "terms": TERMS, "embedding": EMBEDDING, "cues": CUES}
+KINDS = {
+    "neighbours": NEIGHBOURS, "peers": PEERS, "terms": TERMS, "embedding": EMBEDDING, "band": EMBEDDING, "cues": CUES,
+}
 
 
 cdef struct Job:
@@ -49,7 +51,7 @@ cdef Network borrow_network(network) except *:
     )
 
 
-cdef void borrow_source(Source* out, source) except *:
+cdef void borrow_source(Source* out, source, embedding) except *:
     out.kind, out.n_rows, out.width, out.reach = KINDS[source.kind], source.n_rows, source.width, source.reach
     out.views, out.n_views, out.column = <int32_t*>address(source.views, 4), len(source.views), source.column
     out.retrieval = <float*>address(source.retrieval, 4)
@@ -58,6 +60,10 @@ cdef void borrow_source(Source* out, source) except *:
     out.peers, out.n_peers = <int32_t*>address(source.peers, 4), source.n_peers
     out.by_row, out.by_item = <float*>address(source.by_row, 4), <float*>address(source.by_item, 4)
     out.left, out.right = <uint16_t*>address(source.left, 2), <uint16_t*>address(source.right, 2)
+    out.by_column, out.stride = <uint16_t*>address(source.by_column, 2), source.width
+    if out.by_column:
+        out.left = out.right = <uint16_t*>address(embedding.left, 2) + out.column
+        out.stride = embedding.width
 
 
 cdef Recent borrow_recent(recent) except *:
@@ -207,7 +213,7 @@ cdef class Scorer:
         cdef Source* source = <Source*>memory.start
         model.sources, model.n_sources = source, len(tables.sources)
         for own, at in zip(tables.sources, layout.sources_at):
-            borrow_source(source, own)
+            borrow_source(source, own, tables.sources[tables.embedding])
             source.at, source.state_at = at, self.n_states
             self.n_states += SLOTS * source.width if source.kind in (TERMS, EMBEDDING) else 0
             self.n_states += 3 * (source.n_rows + 1) if source.kind == PEERS else 0

@@ -50,22 +50,21 @@ cdef inline Py_ssize_t best_sums(
     cdef float* maxima = work.sums + work.capacity
     cdef const float* boosts = model.boosts
     cdef const uint8_t* allowed = requests.allowed
-    cdef float least
+    cdef float least, key
     memset(maxima, 0, n_groups * sizeof(float))
-    for item in range(n if boosts else 0):
-        sums[item] *= boosts[item]
     for item in range(0 if requests.all_allowed else n):
         sums[item] *= allowed[item]
     while start < n:
         for group in range(min(n_groups, n - start)):
-            maxima[group] = max(maxima[group], sums[start + group])
+            maxima[group] = max(maxima[group], sums[start + group] * (boosts[start + group] if boosts else 1))
         start += n_groups
     least = threshold(maxima, n_groups, k, k >> 3)
     for group in range(n_groups):
         item = group if maxima[group] >= least else n
         while item < n:
-            work.keys[found], work.labels[found] = sums[item], item
-            found += sums[item] >= least
+            key = sums[item] * (boosts[item] if boosts else 1)
+            work.keys[found], work.labels[found] = key, item
+            found += key >= least
             item += n_groups
     memset(sums, 0, n * sizeof(float))
     return keep_largest(work.keys, work.labels, found, k)

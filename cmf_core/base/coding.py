@@ -8,6 +8,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from cmf_core import _native
+from cmf_core._threads import take
 from cmf_core._types import Array, Document, SparseArray
 from cmf_core.base.pairs import Pairs
 from cmf_core.tables.arrays import to_arrow
@@ -120,11 +121,11 @@ class Codings(list[Coding]):
     def has_sets(self) -> bool:
         return any(coding.has_sets for coding in self)
 
-    def add(self, columns: Sequence[Cells]) -> Array:
+    def add(self, columns: Sequence[Cells], n_threads: int | None = 1) -> Array:
         """The events' codes as (modes, events), the new ones among them."""
         codes = np.empty((len(self), len(columns[0].codes)), np.int32)
         for coding, cells, out in zip(self, columns, codes, strict=True):
-            coding.add(cells).take(cells.codes, out=out, mode="clip")  # any other mode writes through a buffer
+            out[...] = take(coding.add(cells), cells.codes, n_threads)
         return codes
 
     def to_document(self) -> list[Document | None]:

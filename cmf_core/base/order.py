@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cmf_core import _native
+from cmf_core._threads import for_runs
 from cmf_core._types import Array
 
 
@@ -19,10 +20,10 @@ class Order(NamedTuple):
         _native.codes.sort_positions(codes, np.zeros(size, np.intp), positions)
         return cls(positions)
 
-    def arranged(self, values: Array) -> Array:
+    def arranged(self, values: Array, n_threads: int | None = 1) -> Array:
         """From a value for each event as given to one for each in this order."""
         moved = np.empty(len(values), values.dtype)
-        moved[self.positions] = values
+        for_runs(lambda run: moved.__setitem__(self.positions[run], values[run]), len(values), n_threads)
         return moved
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:

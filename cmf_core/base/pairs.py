@@ -8,6 +8,7 @@ import numpy as np
 from cmf_core import _native
 from cmf_core._documents import read_array
 from cmf_core._growing import extended, with_gaps
+from cmf_core._threads import for_runs, take
 from cmf_core._types import Array, Document, SparseArray
 from cmf_core.base.sparse import Sparse
 from cmf_core.tables.numbering import renumber
@@ -24,10 +25,10 @@ class Pairs(NamedTuple):
     def firsts(self) -> Array:
         return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
 
-    def find(self, first: Array, second: Array) -> Array:
+    def find(self, first: Array, second: Array, n_threads: int = 1) -> Array:
         """The number of each pair, or -1."""
         found = np.empty(len(first), np.int32)
-        _native.pairs.find(self.starts, self.seconds, first, second, found)
+        for_runs(lambda run: _native.pairs.find(*self, first[run], second[run], found[run]), len(first), n_threads)
         return found
 
     def to_matrix(self, values: Array, n_seconds: int) -> SparseArray:
@@ -60,22 +61,34 @@ class Pairs(NamedTuple):
         return cls(starts, seconds)
 
 
-def number_pairs(first: Array, second: Array, n_firsts: int, n_seconds: int) -> tuple[Pairs, Array]:
+def number_pairs(first: Array, second: Array, n_firsts: int, n_seconds: int, n_threads: int = 1) -> tuple[Pairs, Array]:
     """The distinct pairs of two int32 columns, and each row's number among them."""
     grid = n_firsts * n_seconds
-    keys = np.multiply(first, n_seconds, dtype=np.int32 if grid < 2**31 else np.int64)
-    keys += second
+    keys = np.empty(len(first), np.int32 if grid < 2**31 else np.int64)
     small = grid <= max(2 * len(keys), 1 << 12)
+    occurs = np.zeros(grid * small, bool)
+
+    def mark(run: slice) -> None:
+        own = np.multiply(first[run], n_seconds, out=keys[run], dtype=keys.dtype)
+        own += second[run]
+        if small:
+            occurs[own] = True
+
+    for_runs(mark, len(keys), n_threads)
     if small:
-        occurs = np.zeros(grid, bool)
-        occurs[keys] = True
         distinct = np.flatnonzero(occurs)
     else:
         keys.sort()
         distinct = keys[np.concatenate([[True], keys[1:] != keys[:-1]])[: len(keys)]]
     starts = np.searchsorted(distinct, np.arange(n_firsts + 1, dtype=distinct.dtype) * n_seconds)
-    pairs = Pairs(starts.astype(np.int64, copy=False), (distinct % n_seconds).astype(np.int32))
-    return pairs, (np.cumsum(occurs, dtype=np.int32) - 1).take(keys) if small else pairs.find(first, second)
+    seconds = np.empty(len(distinct), np.int32)
+    for_runs(
+        lambda run: np.remainder(distinct[run], n_seconds, seconds[run], casting="unsafe"), len(seconds), n_threads
+    )
+    pairs = Pairs(starts.astype(np.int64, copy=False), seconds)
+    if small:
+        return pairs, take(np.cumsum(occurs, dtype=np.int32) - 1, keys, n_threads)
+    return pairs, pairs.find(first, second, n_threads)
 
 
 def distinct_rows(columns: Iterable[Array]) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from cmf_core import _native
 from cmf_core._checks import contiguous
 from cmf_core._documents import read_array
+from cmf_core._memory import empty_aligned
 from cmf_core._threads import thread_count
 from cmf_core._types import Array, Document, SparseArray
 
@@ -92,8 +93,22 @@ def by_entry(matrix: SparseArray, by_row: Array) -> Array:
     return np.repeat(by_row, np.diff(matrix.indptr))
 
 
-def scaled(matrix: SparseArray, by_row: Array, by_column: Array) -> SparseArray:
-    return with_values(matrix, matrix.data * by_entry(matrix, by_row) * by_column.take(matrix.indices))
+def scaled(matrix: SparseArray, by_row: Array, by_column: Array, n_threads: int | None) -> SparseArray:
+    values, scales = (
+        np.empty(matrix.nnz, np.float32),
+        (contiguous(by_row, np.float32), contiguous(by_column, np.float32)),
+    )
+    _native.pairs.scale(Sparse.of(matrix), *scales, values, thread_count(n_threads, matrix.nnz))
+    return with_values(matrix, values)
+
+
+def transposed(matrix: SparseArray, n_threads: int | None) -> SparseArray:
+    """In float32, with sorted rows. Entries that repeat stay apart."""
+    (n_rows, n_columns), n = matrix.shape, matrix.nnz
+    result = Sparse(np.zeros(n_columns + 1, np.int64), np.empty(n, np.int32), np.empty(n, np.float32))
+    if n:
+        _native.pairs.transpose(Sparse.of(matrix), *result, thread_count(n_threads, n * min(n / n_columns / 16, 1)))
+    return result.to_matrix(n_rows)
 
 
 def take_rows(table: Array, codes: Array) -> Array:
@@ -105,8 +120,10 @@ def take_rows(table: Array, codes: Array) -> Array:
 
 def sparse_times_dense(matrix: Sparse | SparseArray, dense: Array, n_threads: int | None) -> Array:
     sparse = Sparse.of(matrix)
-    product = np.zeros((len(sparse.starts) - 1, dense.shape[1]), np.float32)
-    if product.size and len(dense):
+    product = empty_aligned((len(sparse.starts) - 1, dense.shape[1]), np.float32)
+    if not len(dense):
+        product[...] = 0
+    elif product.size:
         threads = thread_count(n_threads, len(sparse.values) * dense.shape[1] / 16)
         _native.pairs.multiply(sparse, contiguous(dense, np.float32), product, threads)
     return product

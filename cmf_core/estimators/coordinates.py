@@ -8,8 +8,10 @@ import scipy.sparse as sp
 
 from cmf_core import _native
 from cmf_core._types import Array, SparseArray
-from cmf_core.base.sparse import by_entry, sparse_times_dense, starts_of, with_values
+from cmf_core.base.pairs import Pairs
+from cmf_core.base.sparse import by_entry, scaled, sparse_times_dense, starts_of, transposed, with_values
 from cmf_core.estimators.flattenings import Placed
+from cmf_core.estimators.terms import cell_sums
 from cmf_core.learning.embedding import singular_vectors
 from cmf_core.learning.ridge import fit_ridge
 
@@ -58,10 +60,10 @@ def _padded(table: Array) -> Array:
 
 
 def _leading_vectors(
-    matrix: SparseArray, transposed: SparseArray, rank: int, rng: np.random.Generator
+    matrix: SparseArray, back: SparseArray, rank: int, rng: np.random.Generator, n_threads: int = 1
 ) -> tuple[Array, Array]:
     start = rng.random((matrix.shape[1], rank + OVERSAMPLE + -rank % 8), np.float32) - np.float32(0.5)
-    vectors, values = singular_vectors(matrix, transposed, start, POWER_STEPS, 1)
+    vectors, values = singular_vectors(matrix, back, start, POWER_STEPS, n_threads)
     return vectors[:, :rank], values[:rank]
 
 
@@ -116,6 +118,13 @@ class Meeting(NamedTuple):
     other_codes: Array
     weights: Array  # by cell
     members: SparseArray | None  # of the other mode, where it has sets
+    pairs: Pairs
+
+    def matrix(self, size: int, n_others: int, n_threads: int) -> SparseArray:
+        """The weights, with a row for each of this mode's codes."""
+        if self.other_codes is self.pairs.seconds:
+            return self.pairs.to_matrix(self.weights, n_others)
+        return transposed(self.pairs.to_matrix(self.weights, size), n_threads)
 
 
 def meetings_of(
@@ -123,44 +132,39 @@ def meetings_of(
 ) -> list[Meeting]:
     found = [(pair.flattening.partner(mode), pair, weights) for pair, weights in pairs if mode in pair.flattening.modes]
     return [
-        Meeting(other, pair.labels[mode], pair.labels[other], weights, members[other])
+        Meeting(other, pair.labels[mode], pair.labels[other], weights, members[other], pair.flattening.pairs)
         for other, pair, weights in found
-        if other is not None
+        if other is not None and pair.flattening.pairs is not None
     ]
 
 
 def from_covariance(
-    meetings: list[Meeting], counts: Sequence[Array], mode: int, rank: int, rng: np.random.Generator
+    meetings: list[Meeting], counts: Sequence[Array], mode: int, rank: int, rng: np.random.Generator, n_threads: int
 ) -> Array:
     """The leading eigenvectors of the mode's covariance over its flattenings, and its labels' log counts."""
     own = counts[mode]
     parts = [np.log1p(own)[:, None]]
     if (rank := min(rank, len(own) // LABELS_PER_RANK) - 1) > 0:
-        unfolding = _unfolding(meetings, counts, len(own))
-        parts.insert(0, np.multiply(*_leading_vectors(unfolding.T.tocsr(), unfolding, rank, rng)))
+        unfolding = _unfolding(meetings, counts, len(own), n_threads)
+        parts.insert(
+            0, np.multiply(*_leading_vectors(transposed(unfolding, n_threads), unfolding, rank, rng, n_threads))
+        )
     parts = [_standardised(part, own) for part in parts]
     parts[-1] *= COUNT_SHARE
     return _padded(_standardised(np.hstack(parts), own))
 
 
-def _unfolding(meetings: list[Meeting], counts: Sequence[Array], size: int) -> SparseArray:
+def _unfolding(meetings: list[Meeting], counts: Sequence[Array], size: int, n_threads: int) -> SparseArray:
     """The square-rooted flattenings side by side, with columns damped by their mass and rows of unit length."""
-    rows, columns, values, width = [], [], [], 0
-    for other, own_codes, other_codes, weights, members in meetings:
-        n_columns = len(counts[other])
-        if members is not None:
-            by_label = (
-                sp.csr_array((weights, (own_codes, other_codes)), (size, n_columns)) @ unit_rows(members)
-            ).tocoo()
-            own_codes, other_codes, weights, n_columns = by_label.row, by_label.col, by_label.data, members.shape[1]
-        roots = np.sqrt(weights)
-        rows.append(own_codes)
-        columns.append(other_codes + width)
-        values.append(roots / np.sqrt(np.bincount(other_codes, roots, n_columns) + 1).astype(np.float32)[other_codes])
-        width += n_columns
-    return unit_rows(
-        sp.csr_array((np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))), (size, width))
-    )
+    blocks = []
+    for meeting in meetings:
+        block = meeting.matrix(size, len(counts[meeting.other]), n_threads)
+        block = block if meeting.members is None else block @ unit_rows(meeting.members)
+        blocks.append(with_values(block, np.sqrt(block.data)))
+    roots = blocks[0] if len(blocks) == 1 else sp.hstack(blocks, "csr")
+    damping = 1 / (cell_sums(roots.indices.astype(np.int32, copy=False), roots.shape[1], roots.data, n_threads) + 1)
+    lengths = np.sqrt(with_values(roots, np.square(roots.data)) @ damping + np.float32(1e-12))
+    return scaled(roots, 1 / lengths, np.sqrt(damping), n_threads)
 
 
 def with_guesses(

@@ -53,7 +53,7 @@ class FittedEstimator(Rankable):
         tamed = without_far_outcomes(y) if classes is None else y.astype(np.int16)
         target = Target(classes) if classes is not None else Target(None, float(tamed.min()), float(tamed.max()))
         fitted = cls(encoder, target, float(capped.mean()), float(capped.max()))
-        codes, fitted.n_events = fitted.codings.add(columns), len(y)
+        codes, fitted.n_events = fitted.codings.add(columns, settings.n_threads), len(y)
         if is_young(encoder, target, y, streaming):
             fitted.recollection = Recollection((Batch.of(codes, columns, y, weights),), len(y))
         fitted.learned = learn(
@@ -62,7 +62,8 @@ class FittedEstimator(Rankable):
         return fitted
 
     def _relative(self, weights: Array) -> Array:
-        return np.clip(weights / self.unit_weight, 1e-12, 1e12).astype(np.float32)
+        relative = weights / self.unit_weight
+        return np.clip(relative, 1e-12, 1e12, out=relative).astype(np.float32)
 
     def take_in(self, columns: list[Cells], y: Array, weights: Array | None) -> None:
         """The caller holds the lock."""

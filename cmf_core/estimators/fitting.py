@@ -12,7 +12,7 @@ from cmf_core.base.coding import Coding, Codings
 from cmf_core.estimators.coordinates import MOST_WIDTH
 from cmf_core.estimators.descriptions import Described, raw_terms
 from cmf_core.estimators.learned import Learned, with_latest_numbers, without_unused
-from cmf_core.estimators.placing import Log, place_log
+from cmf_core.estimators.placing import Log, Threads, place_log
 from cmf_core.estimators.quantities import plan_quantity
 from cmf_core.estimators.targets import Target
 from cmf_core.estimators.terms import cell_sums
@@ -45,8 +45,9 @@ def learn(
     # A short log spends its time in Python, where threads only get in each other's way.
     threads = thread_count(settings.n_threads, len(y) * (len(codes) + 2))
     quantity = np.asarray(y if target.n_scores == 1 else y == np.bincount(y).argmax(), float)
+    by_task, by_event = Threads.of(threads, len(y))
     planned = map_in_threads(
-        lambda i: plan_quantity(columns[i], codes[i], sizes[i], quantity), range(len(modes)), threads
+        lambda i: plan_quantity(columns[i], codes[i], sizes[i], quantity, by_event), range(len(modes)), by_task
     )
     quantities = {i: own[0] for i, own in enumerate(planned) if own is not None}
     numbers = {i: own[1] for i, own in enumerate(planned) if own is not None}
@@ -54,15 +55,17 @@ def learn(
         i: own for i, cells in enumerate(columns) if (own := _described(cells, codings[i], codes[i], modes[i].part))
     }
     columns.clear()
-    counts = [cell_sums(column, size, weights).astype(float) for column, size in zip(codes, sizes, strict=True)]
+    counts = [
+        cell_sums(column, size, weights, by_event).astype(float) for column, size in zip(codes, sizes, strict=True)
+    ]
     if pairs is None:
         pairs = attrs.find_attributes(codes, counts, [i for i, mode in enumerate(modes) if mode.part == "label"])
     latest = attrs.with_latest(attrs.no_values(pairs), codes, sizes)
     no_numbers = {pair: np.empty(0, np.float32) for pair in pairs if pair[1] in numbers}
     latest_numbers = with_latest_numbers(no_numbers, codes, numbers, sizes)
 
-    log = Log.of(codes, numbers, weights, counts)
-    outcomes = target.outcomes(log.order.arranged(y))
+    log = Log.of(codes, numbers, weights, counts, threads)
+    outcomes = target.outcomes(log.order.arranged(y, threads))
     with serial_blas(), progress_bar(settings.progress, 1 + N_STEPS * len(outcomes), "fitting", "steps") as advance:
         placement = place_log(
             log, outcomes, modes, codings, quantities, described, settings.rank, settings.seed, threads

@@ -42,12 +42,12 @@ def _as_pair(modes: tuple[int, ...], codes: Array) -> tuple[Array, Array]:
     return hashed[0], hashed[1]
 
 
-def place(modes: tuple[int, ...], codes: Array, sizes: Sequence[int]) -> Placed:
+def place(modes: tuple[int, ...], codes: Array, sizes: Sequence[int], n_threads: int = 1) -> Placed:
     if len(modes) == 1:
         size = sizes[modes[0]]
         labels = {None: np.zeros(size, np.int32), modes[0]: np.arange(size, dtype=np.int32)}
         return Placed(Flattening(modes, None), codes[modes[0]], size, labels)
-    pairs, cells = number_pairs(*_as_pair(modes, codes), *pair_shape(modes, sizes))
+    pairs, cells = number_pairs(*_as_pair(modes, codes), *pair_shape(modes, sizes), n_threads)
     labels = {modes[0]: pairs.firsts(), modes[1]: pairs.seconds} if len(modes) == 2 else {}
     return Placed(Flattening(modes, pairs), cells, pairs.size, labels)
 

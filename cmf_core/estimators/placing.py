@@ -25,7 +25,18 @@ from cmf_core.tables.modes import Mode
 # the work on such modes the same however wide the table is.
 MOST_FILTERED, MOST_PARTNERS, MOST_SPARSE_PAIRS = 16, 16, 24
 MOST_DISTINCT = 0.7  # labels to an event, past which a label's covariance is little but its own row
+# From this many events, threads share each pass. Below, passes are too short, and threads take whole folds instead.
+LONG_LOG = 500_000
 MOST_CONTRASTS = 3  # of many classes, that are screened
+
+
+class Threads(NamedTuple):
+    by_task: int  # such as a fold or a flattening
+    by_event: int
+
+    @classmethod
+    def of(cls, n_threads: int, n_events: int) -> "Threads":
+        return cls(1, n_threads) if n_events >= LONG_LOG else cls(n_threads, 1)
 
 
 class Log(NamedTuple):
@@ -38,13 +49,13 @@ class Log(NamedTuple):
     order: Order
 
     @classmethod
-    def of(cls, codes: Array, numbers: dict[int, Array], weights: Array, counts: list[Array]) -> "Log":
+    def of(cls, codes: Array, numbers: dict[int, Array], weights: Array, counts: list[Array], n_threads: int) -> "Log":
         """`codes` and `numbers` are sorted in place."""
         widest = int(np.argmax([len(count) for count in counts]))
         order = Order.by(codes[widest], len(counts[widest]))
         for column in (*codes, *numbers.values()):
-            column[...] = order.arranged(column)
-        return cls(codes, numbers, order.arranged(weights), counts, order)
+            column[...] = order.arranged(column, n_threads)
+        return cls(codes, numbers, order.arranged(weights, n_threads), counts, order)
 
 
 class Placement(NamedTuple):
@@ -56,9 +67,11 @@ class Placement(NamedTuple):
     cell_weights: list[Array]
     n_with_terms: int  # of the flattenings; any other is only counted
     described: dict[int, Described]
+    threads: Threads
 
     def solver(self) -> Solver:
-        return Solver(self.placed, {mode: own.table for mode, own in self.space.coordinates.items()}, self.space.sizes)
+        tables = {mode: own.table for mode, own in self.space.coordinates.items()}
+        return Solver(self.placed, tables, self.space.sizes, self.threads.by_event)
 
 
 def place_log(
@@ -72,7 +85,7 @@ def place_log(
     seed: int,
     n_threads: int,
 ) -> Placement:
-    counts, sizes = log.counts, codings.sizes
+    counts, sizes, threads = log.counts, codings.sizes, Threads.of(n_threads, len(log.weights))
     members: list[SparseArray | None] = [coding.members() if coding.has_sets else None for coding in codings]
     positions = {i: own.by_code for i, own in quantities.items() if own.by_code is not None and own.ordinal}
     positions |= {i: to_floats(codings[i].vocabulary.texts()) for i, mode in enumerate(modes) if mode.is_binned}
@@ -89,11 +102,11 @@ def place_log(
     chosen |= _screened(log, outcomes, positions, seed, n_threads)
 
     def weighed(kept: tuple[int, ...]) -> tuple[Placed, Array]:
-        entry = place(kept, log.codes, sizes)
-        return entry, cell_sums(entry.cells, entry.size, log.weights)
+        entry = place(kept, log.codes, sizes, threads.by_event)
+        return entry, cell_sums(entry.cells, entry.size, log.weights, threads.by_event)
 
     wanted = sorted(chosen | sparse, key=lambda kept: (len(kept), kept))
-    joint = dict(zip(wanted, map_in_threads(weighed, wanted, n_threads), strict=True))
+    joint = dict(zip(wanted, map_in_threads(weighed, wanted, threads.by_task), strict=True))
     pairs = [own for kept, own in joint.items() if len(kept) == 2]
 
     def coordinates_of(i: int) -> Coordinates | None:
@@ -106,7 +119,7 @@ def place_log(
             return coords.of_sets(own, counts[i], rank, rng)
         if not (meetings := coords.meetings_of(i, pairs, members)):
             return None
-        table = coords.from_covariance(meetings, counts, i, rank, rng)
+        table = coords.from_covariance(meetings, counts, i, rank, rng, threads.by_event)
         rows = log.order.draw(coords.GUESS_EVENTS, rng)
         return coords.with_guesses(table, meetings, counts, i, log.codes.take(rows, axis=1), log.weights[rows])
 
@@ -116,7 +129,7 @@ def place_log(
         *(i for i, own in enumerate(members) if own is not None),
     }
     largest_first = sorted(spaced if rank else [], key=lambda i: (-sizes[i], i))
-    found = dict(zip(largest_first, map_in_threads(coordinates_of, largest_first, n_threads), strict=True))
+    found = dict(zip(largest_first, map_in_threads(coordinates_of, largest_first, threads.by_task), strict=True))
     coordinates = {i: table for i, table in sorted(found.items()) if table is not None}
 
     # Where one mode determines the others, their flattening adds nothing to it.
@@ -127,7 +140,7 @@ def place_log(
         entries.append(weighed(context))
     placed, weights = [entry for entry, _ in entries], {i: own.weights for i, own in described.items()}
     space = Space(counts, coordinates, [entry.flattening for entry in placed], quantities, weights)
-    return Placement(log, space, placed, [mass for _, mass in entries], n_with_terms, described)
+    return Placement(log, space, placed, [mass for _, mass in entries], n_with_terms, described, threads)
 
 
 def _screened(

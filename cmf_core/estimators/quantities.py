@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cmf_core._growing import extended
+from cmf_core._threads import for_runs, take
 from cmf_core._types import Array
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.whole_numbers import follows_size, numerals
@@ -53,7 +54,9 @@ class Quantity(NamedTuple):
         return self._replace(by_code=by_code)
 
 
-def plan_quantity(cells: Cells, codes: Array, size: int, outcome: Array) -> tuple[Quantity, Array] | None:
+def plan_quantity(
+    cells: Cells, codes: Array, size: int, outcome: Array, n_threads: int
+) -> tuple[Quantity, Array] | None:
     """A training column's quantity and its numbers, if it has any. `codes` and `outcome` are by row."""
     if cells.members is not None or (cells.values is not None and cells.values.ndim > 1):
         return None
@@ -67,8 +70,8 @@ def plan_quantity(cells: Cells, codes: Array, size: int, outcome: Array) -> tupl
     quantity = Quantity(float(np.sort(finite)[len(finite) // 2]) if len(finite) else 0.0)
     if cells.values is not None:
         return quantity, quantity.narrowed(values)
-    numbers, by_code = quantity.narrowed(values).take(cells.codes), np.full(size, np.nan, np.float32)
-    by_code[codes] = numbers
+    numbers, by_code = take(quantity.narrowed(values), cells.codes, n_threads), np.full(size, np.nan, np.float32)
+    for_runs(lambda run: by_code.__setitem__(codes[run], numbers[run]), len(codes), n_threads)
     return Quantity(quantity.centre, by_code, follows_size(by_code, codes, outcome)), numbers
 
 

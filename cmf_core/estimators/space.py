@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core import _native
 from cmf_core._growing import extended
 from cmf_core._types import Array, SparseArray
 from cmf_core.base.sparse import take_rows
 from cmf_core.estimators.coordinates import Coordinates
 from cmf_core.estimators.flattenings import Flattening
 from cmf_core.estimators.quantities import Quantity
-from cmf_core.estimators.terms import cell_sums
+from cmf_core.estimators.terms import cell_sums, row_sums
 from cmf_core.learning.term_weights import TermWeights
 
 
@@ -89,7 +88,7 @@ class Space(NamedTuple):
                 new = np.flatnonzero(rows >= 0)
                 owners = codes[mode][new]
                 shares = (weights[new] / counts[mode][owners]).astype(np.float32)
-                _native.terms.add_rows(table, owners, rows[new], points, shares)
+                table += row_sums(owners, rows[new], len(table), points, shares)
             coordinates[mode] = coordinates[mode]._replace(table=table)
         quantities = {i: own.grown(events.numbers[i], codes[i], sizes[i]) for i, own in self.quantities.items()}
         return self._replace(counts=counts, coordinates=coordinates, quantities=quantities)

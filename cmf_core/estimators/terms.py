@@ -14,7 +14,7 @@ from cmf_core.estimators.flattenings import Placed
 # A term's key is the mode that it filters, or this for the term with one number for each cell.
 CELLS = -1
 FACTOR_RANK = 8
-CALL_EVENTS = 1 << 23  # events passed over between looks at Ctrl-C
+CALL_EVENTS = 1 << 25  # events passed over between looks at Ctrl-C
 
 Step: TypeAlias = "_native.terms.Step"
 
@@ -53,29 +53,42 @@ class State:
     extra_vectors: list[Vector] = field(default_factory=list)  # in an update, the factor's two sides
 
 
-def cell_sums(cells: Array, size: int, amounts: Array) -> Array:
+def _part_tables(n_parts: int, n_bytes: int) -> tuple[Array, Array]:
+    """See src/parts.pxd. Pages that no part reaches are never touched."""
+    return np.empty((n_parts, n_bytes + 64 - n_bytes % 64), np.uint8), np.empty((n_parts, 2), np.intp)
+
+
+def cell_sums(cells: Array, size: int, amounts: Array, n_parts: int = 1) -> Array:
     """Each cell's total of float32 amounts, or of each row of them."""
-    sums = np.empty((*amounts.shape[:-1], size), np.float32)
-    _native.terms.sum_cells(sums.reshape(-1, size), cells, amounts.reshape(-1, len(cells)))
+    sums, tables = np.empty((*amounts.shape[:-1], size), np.float32), _part_tables(n_parts, 8 * size)
+    _native.terms.sum_cells(sums.reshape(-1, size), cells, amounts.reshape(-1, len(cells)), *tables)
     return sums
 
 
-def row_masses(owners: Array, others: Array, n_rows: int, squares: Array, weights: Array) -> Array:
-    """The weight behind each number of a term, given the squares of its coordinates."""
-    masses = np.zeros((n_rows, squares.shape[1]), np.float32)
-    _native.terms.add_rows(masses, owners, others, squares, weights)
-    return masses
+def row_sums(owners: Array, others: Array, n_rows: int, rows: Array, amounts: Array, n_parts: int = 1) -> Array:
+    """For each owner, the sum of its entries' `amounts` times `rows[others]`."""
+    sums = np.empty((n_rows, rows.shape[1]), np.float32)
+    _native.terms.sum_rows(sums, owners, others, rows, amounts, *_part_tables(n_parts, sums.nbytes * (n_parts > 1)))
+    return sums
 
 
 class Solver:
-    """Sweeps over some flattenings of one batch of events. Each thread needs its own."""
+    """Sweeps over some flattenings of one batch of events, cut into `n_parts`. Each calling thread needs its own."""
 
-    def __init__(self, placed: Sequence[Placed], tables: Mapping[int, Array], sizes: Sequence[int]) -> None:
-        self.placed, self.tables, self.sizes = placed, tables, sizes
+    def __init__(
+        self, placed: Sequence[Placed], tables: Mapping[int, Array], sizes: Sequence[int], n_parts: int = 1
+    ) -> None:
+        self.placed, self.tables, self.sizes, self.n_parts = placed, tables, sizes, n_parts
         self._squares = {mode: np.square(table) for mode, table in tables.items()}
         widest = max((table.shape[1] for table in tables.values()), default=0)
-        lengths = _native.terms.work_sizes(max(entry.size for entry in placed), max(sizes), max(sizes) * widest)
-        self._scratch = np.empty(lengths[0]), np.empty(lengths[1], np.float32)
+        n_bytes, n_cells, n_numbers = _native.terms.work_sizes(
+            max(entry.size for entry in placed), max(sizes), max(sizes) * widest
+        )
+        self._scratch = (
+            *_part_tables(n_parts, n_bytes),
+            np.empty((4, n_cells), np.float32),
+            np.empty(n_numbers, np.float32),
+        )
 
     def zero_state(self, number: int, keys: Sequence[int], cell_weights: Array) -> State:
         entry, masses = self.placed[number], {CELLS: cell_weights}
@@ -83,8 +96,8 @@ class Solver:
             if mode != CELLS:
                 owner = entry.flattening.partner(mode)
                 n_rows = 1 if owner is None else self.sizes[owner]
-                squares = self._squares[mode]
-                masses[mode] = row_masses(entry.labels[owner], entry.labels[mode], n_rows, squares, cell_weights)
+                codes = entry.labels[owner], entry.labels[mode]
+                masses[mode] = row_sums(*codes, n_rows, self._squares[mode], cell_weights, self.n_parts)
         return State({key: np.zeros(masses[key].shape, np.float32) for key in keys}, masses)
 
     def step(self, number: int, state: State, variances: Mapping[int, float], noise: float) -> Step:
@@ -113,13 +126,13 @@ class Solver:
 
     def sweep(self, steps: Mapping[int, Step], n_sweeps: int, weights: Array, residuals: Array) -> None:
         for some in _calls(n_sweeps * [steps[number] for number in sorted(steps)], len(residuals)):
-            _native.terms.sweep(some, weights, residuals, *self._scratch)
+            _native.terms.sweep(some, weights, residuals, self._scratch)
 
     def subtract(self, states: Mapping[int, State], residuals: Array) -> None:
         """Take what these terms, by flattening's number, give each event off its residual."""
         steps = [self.step(i, state, dict.fromkeys(state.values, 1), 0) for i, state in states.items() if state.values]
         for some in _calls(steps, len(residuals)):
-            _native.terms.subtract(some, residuals, *self._scratch)
+            _native.terms.subtract(some, residuals, self._scratch)
 
 
 def _calls(steps: list[Step], n_events: int) -> Iterator[list[Step]]:

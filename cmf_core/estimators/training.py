@@ -38,6 +38,7 @@ class Training:
         self.placement, self.seed, self.n_threads = placement, seed, n_threads
         self.space, self.placed = placement.space, placement.placed
         self.codes, self.weights = placement.log.codes, placement.log.weights
+        self.by_task, self.by_event = placement.threads
 
     def fit(self, outcomes: Array, logistic: bool, advance: Callable[[int], object]) -> Score:
         rng = np.random.default_rng(self.seed)
@@ -48,14 +49,14 @@ class Training:
         for mode, described in self.placement.described.items():
             regressions[mode] = regress(described.by_code, self.codes[mode], left, self.weights, rng, self.n_threads)
             left -= regressions[mode].out_of_fold
-        variances = learn_variances(self.placement, left, rng, self.n_threads, advance)
+        variances = learn_variances(self.placement, left, rng, advance)
 
         folds = _folds(self.placement.log.order, MOST_HELD[bool(smooth_modes(self.placement))], rng)
-        fits = map_in_threads(lambda held: self._solve(left, variances, held), [None, *folds], self.n_threads)
+        fits = map_in_threads(lambda held: self._solve(left, variances, held), [None, *folds], self.by_task)
         advance(2)
         final, by_mode = fits.pop(0), {mode: own.out_of_fold for mode, own in regressions.items()}
         held_out = self._read_folds(fits, folds, by_mode, standard)
-        final.add_moments(self.placed, held_out.leading, standard)
+        final.add_moments(self.placed, held_out.leading, standard, self.by_event)
 
         rows, chance = np.concatenate(folds), min(max(mean, 1e-6), 1 - 1e-6)
         expected = [math.log(chance / (1 - chance)), min(spread / (chance * (1 - chance)), 4)] if logistic else [0, 1]
@@ -105,11 +106,11 @@ class Training:
         features = np.empty((len(offer.priorities), starts[-1]), np.float32)
 
         def summarise(fold: int) -> None:
-            fits[fold].add_moments(self.placed, leading, outcomes)
+            fits[fold].add_moments(self.placed, leading, outcomes, self.by_event)
             reader = Reader(self.space, fits[fold].states, leading, list(self.space.quantities))
             features[:, starts[fold] : starts[fold + 1]] = reader.features(*read[fold])[0]
 
-        map_in_threads(summarise, range(len(folds)), self.n_threads)
+        map_in_threads(summarise, range(len(folds)), self.by_task)
         fits.clear()
         return HeldOut(features, read[0][1][:, :IMPORTANCE_EVENTS].copy(), leading, offer)
 
@@ -123,7 +124,11 @@ class Training:
         for number, (entry, own) in enumerate(zip(self.placed, variances.terms, strict=True)):
             # Summed afresh, not subtracted: trees would find the sign of what rounding left behind.
             in_use = held is not None and (own or len(entry.flattening.modes) != 2 or number == factored)
-            masses = cell_sums(entry.cells, entry.size, weights) if in_use else self.placement.cell_weights[number]
+            masses = (
+                cell_sums(entry.cells, entry.size, weights, self.by_event)
+                if in_use
+                else self.placement.cell_weights[number]
+            )
             states.append(solver.zero_state(number, list(own), masses))
         residuals = outcomes.copy()
         steps, n_left = solver.steps(states, variances.terms, variances.noise), SWEEPS + 1
@@ -181,11 +186,11 @@ class Solution:
     mean_square: float
     is_fold: bool = False
 
-    def add_moments(self, placed: list[Placed], leading: list[int], outcomes: Array) -> None:
+    def add_moments(self, placed: list[Placed], leading: list[int], outcomes: Array, n_parts: int = 1) -> None:
         errors = self.residuals**2 - self.mean_square
         amounts = np.array([np.ones_like(outcomes), self.weights * outcomes, self.weights * errors])
         for number in leading:
-            moments = cell_sums(placed[number].cells, placed[number].size, amounts)
+            moments = cell_sums(placed[number].cells, placed[number].size, amounts, n_parts)
             # A held-out event sees its cell's count without itself alone, as a new event will. That is a count of
             # events and not of weight, because its own weight, left out, would give its outcome away.
             moments[0] -= self.is_fold

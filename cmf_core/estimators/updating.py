@@ -14,8 +14,11 @@ from cmf_core.estimators.flattenings import Flattening, Placed, pair_shape, plac
 from cmf_core.estimators.reading import Located, Reader
 from cmf_core.estimators.score import Score
 from cmf_core.estimators.space import Events, Space
-from cmf_core.estimators.terms import CELLS, Factor, Solver, State, Vector, cell_sums, row_masses
+from cmf_core.estimators.terms import CELLS, Factor, Solver, State, Vector, cell_sums, row_sums
 from cmf_core.estimators.training import SWEEPS, Solution
+
+# Of a log that is read in batches: the random events that a first fit takes, in about 1.5 GB. The rest are updates.
+FIRST_EVENTS = 4_000_000
 
 
 class Batch(NamedTuple):
@@ -137,7 +140,7 @@ def _factor_sides(factor: Factor, join: Join, batch: Batch, noise: float) -> lis
     held, sides = [batch.held[mode] for mode in join.flattening.modes], []
     for own, other in ((0, 1), (1, 0)):
         fixed = factor.values[other][held[other]]
-        masses = row_masses(codes[own], codes[other], len(held[own]), np.square(fixed), join.weights)
+        masses = row_sums(codes[own], codes[other], len(held[own]), np.square(fixed), join.weights)
         stiffness = noise / np.maximum(factor.variances[own][held[own]], 1e-12)
         sides.append(Vector(codes[own], codes[other], np.zeros_like(masses), fixed, masses, stiffness))
     return sides

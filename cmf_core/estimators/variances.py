@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core._threads import map_in_threads
+from cmf_core._threads import RUN, for_runs, map_in_threads
 from cmf_core._types import Array
 from cmf_core.estimators.placing import Placement
 from cmf_core.estimators.space import Space
@@ -46,6 +46,31 @@ def _square(values: Array) -> float:
     return float(np.vdot(values, values))
 
 
+def _normal(shape: tuple[int, ...], spread: float, rng: np.random.Generator, n_threads: int) -> Array:
+    values = np.empty(math.prod(shape), np.float32)
+    streams = [rng, *rng.spawn(len(values) // RUN)] if len(values) > RUN else [rng]
+
+    def draw(run: slice) -> None:
+        streams[run.start // RUN].standard_normal(dtype=np.float32, out=values[run])
+        values[run] *= spread
+
+    for_runs(draw, len(values), n_threads)
+    return values.reshape(shape)
+
+
+def _rescaled(truth: Array, fitted: Array, factor: float, n_threads: int) -> Array:
+    """Scale both in place, and give what their difference has lost."""
+    lost = np.empty_like(truth)
+
+    def scale(run: slice) -> None:
+        np.multiply(truth[run] - fitted[run], 1 - factor, out=lost[run])
+        truth[run] *= factor
+        fitted[run] *= factor
+
+    for_runs(scale, len(truth), n_threads)
+    return lost
+
+
 class _Fit:
     """Terms that are fitted to some outcomes, and what they leave of them."""
 
@@ -67,19 +92,20 @@ class _Fit:
 
 
 def learn_variances(
-    placement: Placement, outcomes: Array, rng: np.random.Generator, n_threads: int, advance: Callable[[int], object]
+    placement: Placement, outcomes: Array, rng: np.random.Generator, advance: Callable[[int], object]
 ) -> Variances:
     """For outcomes of zero mean and unit variance."""
     noise, weights, solver = 0.5, placement.log.weights, placement.solver()
+    by_task, by_event = placement.threads
     terms = _starting_variances(placement.space, placement.n_with_terms, noise)
     states = [solver.zero_state(i, list(own), placement.cell_weights[i]) for i, own in enumerate(terms)]
     real = _Fit(solver, states, outcomes.copy())
 
     truths = [
-        {key: rng.standard_normal(array.shape, np.float32) * math.sqrt(own[key]) for key, array in state.values.items()}
+        {key: _normal(array.shape, math.sqrt(own[key]), rng, by_event) for key, array in state.values.items()}
         for state, own in zip(states, terms, strict=True)
     ]
-    jitter = placement.log.order.arranged(rng.standard_normal(len(outcomes), np.float32)) / np.sqrt(weights)
+    jitter = placement.log.order.arranged(_normal(outcomes.shape, 1, rng, by_event), by_event) / np.sqrt(weights)
     blank = [State({key: np.zeros(a.shape, a.dtype) for key, a in own.values.items()}, own.masses) for own in states]
     twin = _Fit(placement.solver(), blank, jitter * math.sqrt(noise))
     for i, truth in enumerate(truths):
@@ -89,7 +115,7 @@ def learn_variances(
     rising: dict[tuple[int, int], bool] = {}
     for _ in range(UPDATES):
         settle = partial(_Fit.settle, variances=Variances(noise, terms), weights=weights)
-        real_error, twin_error = map_in_threads(settle, (real, twin), n_threads)
+        real_error, twin_error = map_in_threads(settle, (real, twin), by_task)
         for i, own in enumerate(terms):
             for key, variance in list(own.items()):
                 ours, theirs, pseudo = real.states[i].values[key], twin.states[i].values[key], PSEUDO_NUMBERS * variance
@@ -102,9 +128,7 @@ def learn_variances(
                     real.shift(i, key, -ours)
                     growth = 0
                 # The twin's truth and its fit are scaled to the new variance, which spares simulating afresh.
-                twin.shift(i, key, (truths[i][key] - theirs) * (1 - math.sqrt(growth)))
-                theirs *= math.sqrt(growth)
-                truths[i][key] *= math.sqrt(growth)
+                twin.shift(i, key, _rescaled(truths[i][key], theirs, math.sqrt(growth), by_event))
         growth = min(max(real_error / (twin_error + 1e-20), 0.5), 2)
         twin.residuals += jitter * ((math.sqrt(growth) - 1) * math.sqrt(noise))
         noise *= growth

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cmf_core import _native
-from cmf_core._threads import thread_count
+from cmf_core._threads import take, thread_count
 from cmf_core._types import Array
 from cmf_core.base.order import Order
 from cmf_core.base.sparse import starts_of
@@ -29,8 +29,11 @@ class Events(NamedTuple):
     def size(self) -> int:
         return len(self.items)
 
-    def take(self, rows: Array | slice) -> "Events":
-        return Events(*(c if c is None else c[rows] if isinstance(rows, slice) else c.take(rows, 0) for c in self))  # type: ignore[arg-type]
+    def take(self, rows: Array | slice, n_threads: int | None = 1) -> "Events":
+        def of(column: Any) -> Any:
+            return column[rows] if isinstance(rows, slice) else take(column, rows, n_threads)
+
+        return Events._make(column if column is None else of(column) for column in self)
 
     @classmethod
     def joined(cls, parts: Sequence["Events"]) -> "Events":
@@ -53,19 +56,20 @@ class Histories:
     def of(cls, events: Events, n_users: int, n_threads: int | None = 1) -> "Histories":
         """From events in any order."""
         if events.size and (events.users[1:] < events.users[:-1]).any():
-            events = events.take(Order.by(events.users, n_users).arranged(np.arange(events.size, dtype=np.int32)))
+            order = Order.by(events.users, n_users).arranged(np.arange(events.size, dtype=np.int32), n_threads)
+            events = events.take(order, n_threads)
         starts, rows = starts_of(np.bincount(events.users, minlength=n_users)), np.empty(events.size, np.int32)
         if events.size:
             _native.counting.sort_runs(events, starts, rows, thread_count(n_threads, 8 * events.size))
-        return cls(events.take(rows), starts)
+        return cls(events.take(rows, n_threads), starts)
 
     @property
     def n_users(self) -> int:
         return len(self.starts) - 1
 
-    def where(self, kept: Array) -> "Histories":
+    def where(self, kept: Array, n_threads: int | None = 1) -> "Histories":
         rows = np.flatnonzero(kept)
-        return Histories(self.events.take(rows), np.searchsorted(rows, self.starts))
+        return Histories(self.events.take(rows, n_threads), np.searchsorted(rows, self.starts))
 
     @cached_property
     def step_starts(self) -> Array:

@@ -1,12 +1,15 @@
 """Item-kNN tables: sparse covariances of the item mode, cut to each item's largest."""
 
 from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from cmf_core import _native
 from cmf_core._checks import contiguous
+from cmf_core._memory import empty_aligned
 from cmf_core._threads import checkpoint, thread_count
 from cmf_core._types import Array, SparseArray
 from cmf_core.base.order import Order
@@ -14,12 +17,13 @@ from cmf_core.base.sparse import Sparse, starts_of
 from cmf_core.flattenings.histories import Histories
 
 CHANNELS = 4
+ALL_ROWS = slice(None)
 ROUND_WORK = 3e8  # additions between looks at Ctrl-C
 
 
 def to_halves(values: Array) -> Array:
     """bfloat16, as uint16."""
-    halves = np.empty(values.shape, np.uint16)
+    halves = empty_aligned(values.shape, np.uint16)
     _native.neighbours.to_halves(contiguous(values, np.float32).reshape(-1), halves.reshape(-1))
     return halves
 
@@ -67,15 +71,18 @@ def top_product(
     k: int,
     n_threads: int | None,
     skip_diagonal: bool = True,
+    rows: slice = ALL_ROWS,
 ) -> Neighbours:
     """Each row's k largest entries of left @ right, which hold nothing negative.
 
     Both scales have a column for each channel, or one for all, which gives the product under several normalisations.
+    Those outside `rows` are left empty.
     """
     left, right = Sparse.of(left), Sparse.of(right)
-    work = starts_of(right.lengths.take(left.columns))[left.starts]
-    kernel = lambda *rest: _native.neighbours.product(left, right, *rest)  # noqa: E731
-    return _fill(kernel, work, row_scales, column_scales, k, skip_diagonal, n_threads)
+    usual = right.lengths.take(left.columns[:: len(left.columns) // 10_000 + 1])
+    work = left.starts * (usual.mean() if len(usual) else 0)
+    kernel = partial(_native.neighbours.product, left, right)
+    return _fill(kernel, work, row_scales, column_scales, k, skip_diagonal, n_threads, rows)
 
 
 def top_entries(
@@ -95,6 +102,7 @@ def top_lagged(
     column_scales: Array,
     k: int,
     n_threads: int | None,
+    rows: slice = ALL_ROWS,
 ) -> Neighbours:
     """Each item's k largest sums over the pairs of one user's events, by their `weights` and the steps between them.
 
@@ -103,12 +111,19 @@ def top_lagged(
     """
     events, n_items, reach = log.events, len(row_scales), len(by_lag) // 2
     item_starts = starts_of(np.bincount(events.items, minlength=n_items))
-    occurrences = Order.by(events.items, n_items).arranged(np.arange(events.size, dtype=np.int32))
+    occurrences = Order.by(events.items, n_items).arranged(np.arange(events.size, dtype=np.int32), n_threads)
     apart = log.steps + events.users * np.int32(reach)
     arrays = contiguous(weights, np.float32), contiguous(by_lag, np.float32)
     steps = _Steps(item_starts, occurrences, events.items, apart, *arrays, most_events)
-    kernel = lambda *rest: _native.neighbours.lagged(steps, *rest)  # noqa: E731
-    return _fill(kernel, item_starts * 4 * len(by_lag), row_scales, column_scales, k, True, n_threads)
+    kernel = partial(_native.neighbours.lagged, steps)
+    return _fill(kernel, item_starts * 4 * len(by_lag), row_scales, column_scales, k, True, n_threads, rows)
+
+
+def top_sum(*parts: Neighbours, k: int) -> Neighbours:
+    """Each row's k largest entries of a sum of square tables."""
+    tables, ones = [part.table for part in parts], np.ones(len(parts[0].peaks))
+    kernel = partial(_native.neighbours.summed, tables)
+    return _fill(kernel, np.sum([table.starts for table in tables], axis=0), ones, ones, k, False, 1, ALL_ROWS)
 
 
 def _fill(
@@ -119,6 +134,7 @@ def _fill(
     k: int,
     skip_diagonal: bool,
     n_threads: int | None,
+    wanted: slice,
 ) -> Neighbours:
     """`work` is cumulative by row."""
     n_rows, k = len(row_scales), max(min(k, len(column_scales)), 1)
@@ -135,8 +151,8 @@ def _fill(
         np.empty((n_rows * k, CHANNELS), np.uint16),
         np.zeros((n_rows, CHANNELS), np.float32),
     )
-    stops = [*np.searchsorted(work, np.arange(ROUND_WORK, work[-1], ROUND_WORK)).tolist(), n_rows]
-    for first, stop in zip([0, *stops], stops, strict=False):
+    bounds = [0, *np.searchsorted(work, np.arange(ROUND_WORK, work[-1], ROUND_WORK)), n_rows]
+    for first, stop in pairwise(np.clip(bounds, *wanted.indices(n_rows)[:2]).tolist()):
         checkpoint()
         kernel(rows, first, stop, thread_count(n_threads, work[-1]))
     _native.neighbours.close_up(rows)

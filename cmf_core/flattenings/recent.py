@@ -6,6 +6,7 @@ import numpy as np
 
 from cmf_core import _native
 from cmf_core._growing import with_room
+from cmf_core._threads import thread_count
 from cmf_core._types import Array
 from cmf_core.flattenings.histories import Events
 
@@ -13,17 +14,25 @@ N_COUNTERS, FIRST_SEEN, LAST_SEEN, COUNTER_WIDTH = 8, 8, 9, 10  # of a row of co
 MOST_RISING = 32
 
 
-def count_items(events: Events, counters: Array, n_items: int) -> Array:
+def count_items(events: Events, counters: Array, n_items: int, n_threads: int | None = 1) -> Array:
     """Each item's decayed counts as of its last event. `counters` has their rates, and then a row for each kind."""
     counts = np.zeros((n_items, COUNTER_WIDTH))
     if events.size:
-        _native.counting.count_log(events, counters, counts)
+        _native.counting.count_log(events, counters, counts, thread_count(n_threads, events.size))
     return counts
 
 
-def counts_at(counts: Array, counters: Array, now: float) -> Array:
+def counts_at(counts: Array, counters: Array, now: float | Array) -> Array:
     """(items, N_COUNTERS)."""
     return np.asarray(counts[:, :N_COUNTERS] * np.exp2(np.minimum(counts[:, LAST_SEEN, None] - now, 0) * counters[0]))
+
+
+def joined_counts(ours: Array, theirs: Array, counters: Array) -> Array:
+    """The counts of two logs' events together."""
+    last = np.maximum(ours[:, LAST_SEEN, None], theirs[:, LAST_SEEN, None])
+    summed = counts_at(ours, counters, last) + counts_at(theirs, counters, last)
+    both = np.column_stack([summed, np.minimum(ours[:, FIRST_SEEN], theirs[:, FIRST_SEEN]), last])
+    return np.where(theirs[:, :1] == 0, ours, np.where(ours[:, :1] == 0, theirs, both))
 
 
 class RecentEvents(NamedTuple):

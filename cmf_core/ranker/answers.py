@@ -28,11 +28,17 @@ from cmf_core.tables.table import Table, list_names
 class Answers:
     def __init__(self, fitted: FittedRanker, n_threads: int | None, progress: bool | None) -> None:
         self._reader, self._snapshot, self._traits = fitted.reader, fitted.current, fitted.traits
-        self._n_threads, self._progress = n_threads, progress
+        self._n_threads, self._progress, self._require_histories = n_threads, progress, fitted.require_histories
         self._name = fitted.reader.name(fitted.reader.schema.item)
 
     def _labels(self, items: Items) -> ItemLabels:
         return ItemLabels(self._reader.encoder.vocabularies[self._reader.schema.item], items)
+
+    def _requests(self, table: Table, history: TableLike | None) -> Requests:
+        reader, user = self._reader, self._reader.schema.user
+        if history is None and user is not None and reader.name(user) in table.columns:
+            self._require_histories("an answer for a user", "pass theirs as history")
+        return read_requests(reader, self._snapshot, table, history)
 
     def recommend(
         self,
@@ -55,7 +61,7 @@ class Answers:
         pool = read_pool(reader, self._snapshot, candidates)
         snapshot, labels = pool.items.snapshot, self._labels(pool.items)
         requests, bans = (
-            read_requests(reader, self._snapshot, table, history),
+            self._requests(table, history),
             Bans(own=self._traits.may_repeat is False),
         )
         if exclude is not None and (
@@ -87,7 +93,7 @@ class Answers:
         reader.require(
             table, [reader.schema.user, reader.schema.item, *(reader.schema.contexts if strange else ())], "events"
         )
-        return table, read_requests(reader, self._snapshot, table, history), read_items(reader, self._snapshot, table)
+        return table, self._requests(table, history), read_items(reader, self._snapshot, table)
 
     def query(self, events: TableLike, history: TableLike | None) -> Array:
         table, requests, items = self._events(events, history)
@@ -114,6 +120,7 @@ class Answers:
 
     def ndcg(self, events: TableLike, k: int) -> float:
         reader, snapshot = self._reader, self._snapshot
+        self._require_histories("score")
         table = reader.encoder.match(events, whole=False)
         reader.require(table, [reader.schema.user, reader.schema.item, *reader.schema.goal], "events")
         wanted = reader.events(table, False)[0]
@@ -145,6 +152,7 @@ class Answers:
 
     def _users(self, purpose: str) -> tuple[Name, pa.Array]:
         reader = self._reader
+        self._require_histories(purpose)
         if reader.schema.user is None or reader.codings[reader.schema.user].has_sets:
             raise ValueError(f"{purpose} needs a column of users, with one label in each cell")
         return reader.name(reader.schema.user), reader.encoder.vocabularies[reader.schema.user].labels()

@@ -1,15 +1,17 @@
 """What a feature block calls to declare its views, tables and inputs, and the assembly of all that for the kernels."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from cmf_core._types import Array
 from cmf_core.flattenings.neighbours import Neighbours, to_halves
-from cmf_core.flattenings.recent import FIRST_SEEN, LAST_SEEN, N_COUNTERS, count_items, counts_at
+from cmf_core.flattenings.recent import FIRST_SEEN, LAST_SEEN, N_COUNTERS, count_items, counts_at, joined_counts
 from cmf_core.ranker import tables
 from cmf_core.ranker.corpus import Corpus
+from cmf_core.ranker.shard import Shard
 from cmf_core.ranker.tables import N_KINDS, N_VIEWS, SLOTS, UNIT, ItemTables, Layout, Source
 
 NEVER = float("inf")
@@ -105,6 +107,17 @@ class Builder:
         source = Source("embedding", len(ours), ours.shape[1], reach=reach, left=ours, right=theirs)
         return self.source(source._replace(cold_start=cold_start), views)
 
+    def band(self, by_column: Array, in_history: Array, by_candidate: Array, reach: int) -> int:
+        """A source whose one feature is an inner product in `embedding`, under these weights and scales.
+
+        It shares that table's memory, whose reading takes much of a list's time.
+        """
+        used = np.flatnonzero(by_column)
+        first, stop = (used[0] // 32 * 32, used[-1] + 1) if len(used) else (0, 1)
+        weights = _padded(to_halves(by_column[None, first:stop]))[0]
+        source = Source("band", len(in_history), len(weights), reach=reach, by_column=weights, column=int(first))
+        return self.source(source._replace(by_row=in_history.astype("f4"), by_item=by_candidate.astype("f4")), [ALL])
+
     def of_source(self, source: int, index: int = 0) -> int:
         """A request's feature: the most that a source of neighbours could give, or whether it has cues."""
         return tables.BY_SOURCE + source * SLOTS * SLOTS + index
@@ -137,7 +150,7 @@ class Builder:
         for out, declared in (views, self._views), (counters, self._counters):
             out[:, : len(declared)] = np.transpose([view.rates() for view in declared])
         counters = counters[[2, *range(5, 5 + N_KINDS)]]
-        counts = count_items(corpus.log.events, counters, corpus.n_items)
+        counts = corpus.total(_item_counts, counters, join=partial(joined_counts, counters=counters))
         current = counts_at(counts, counters, counts[counts[:, 0] > 0, LAST_SEEN].max(initial=-NEVER))
         # An item that has only just come has had little time to be counted, so it goes by its rate.
         ages = counts[counts[:, 0] > 0, LAST_SEEN].max(initial=0) - counts[:, FIRST_SEEN]
@@ -164,6 +177,10 @@ class Builder:
         for column, declared in enumerate(self.inputs):
             inputs[:, column] = starts[declared.feature.area] + declared.feature.place, declared.times, declared.per
         return layout._replace(inputs=inputs, names=[declared.name for declared in self.inputs])
+
+
+def _item_counts(shard: Shard, counters: Array) -> Array:
+    return count_items(shard.log.events, counters, shard.n_items, shard.n_threads)
 
 
 def _padded(vectors: Array) -> Array:

@@ -1,23 +1,29 @@
 """A log as the feature blocks see it."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 
+from cmf_core._memory import empty_aligned
 from cmf_core._types import Array, SparseArray
 from cmf_core.base.sparse import Sparse, by_entry, with_values
-from cmf_core.flattenings.histories import Histories
-from cmf_core.learning.embedding import singular_vectors
+from cmf_core.flattenings.neighbours import Neighbours, top_sum
+from cmf_core.learning.embedding import subspace_iteration
 from cmf_core.learning.term_weights import TermWeights, draw_anchors, nearest_anchors
+from cmf_core.ranker.shard import RemoteShards, Shard
 from cmf_core.ranker.tables import Description
 
 T = TypeVar("T")
 
 COLD_STEPS, WARM_STEPS = 3, 1  # of subspace iteration, from noise and from an earlier fit
+# A shard keeps this many times the neighbours that are wanted, since one that it lacks is undercounted in the sum.
+SHARD_SLACK = 3
+BLOCK_ENTRIES = 6_000_000  # of a shard's neighbours that travel at a time, at 12 bytes each
 
 
 class Traits(NamedTuple):
@@ -57,57 +63,38 @@ class Described(NamedTuple):
 
 
 @dataclass
-class Corpus:
-    log: Histories
-    n_items: int
-    guest: int  # the code of the missing user, or -1
+class Corpus(Shard):
+    """The histories in this process. If there are `remote` ones too, these are of a random sample of the users."""
+
     context_sizes: list[int]
     items: dict[str, Described]
     users: dict[str, Described]
-    seed: int
-    n_threads: int | None
     traits: Traits
+    remote: RemoteShards | None = None
     bases: dict[str, Array] = field(default_factory=dict)  # of the last embeddings, to start the next from
-    _shared: dict[Any, Any] = field(default_factory=dict, init=False)
 
-    def shared(self, compute: Callable[["Corpus"], T]) -> T:
-        """A result that several blocks need, computed once."""
-        if compute not in self._shared:
-            self._shared[compute] = compute(self)
-        result: T = self._shared[compute]
-        return result
+    def total(self, of_shard: Callable[..., T], *arguments: Any, join: Callable[[T, T], T] = operator.add) -> T:
+        """A sum over all users, from `of_shard(shard, *arguments)`, which may run in another process."""
+        others = None if self.remote is None else self.remote.total(of_shard, arguments, join)
+        own = of_shard(self, *arguments)
+        return own if others is None else join(own, others)
 
-    @cached_property
-    def people(self) -> Histories:
-        """Without the guests, whose events are not one person's."""
-        return self.log if self.guest < 0 else self.log.where(self.log.events.users != self.guest)
-
-    @cached_property
-    def _counts_by_item(self) -> SparseArray:
-        events = self.people.events
-        layout = events.all_weights(), events.items, self.people.starts.astype(np.int32)
-        counts = sp.csr_array(layout, (self.people.n_users, self.n_items)).T.tocsr()  # which sorts in linear time
-        counts.sum_duplicates()
-        return counts
-
-    @cached_property
-    def counts(self) -> SparseArray:
-        """(users, items) total weights."""
-        return self._counts_by_item.T.tocsr()
-
-    @cached_property
-    def had(self) -> SparseArray:
-        """(users, items): one for an item that the user had, or less if the weight was small."""
-        return with_values(self.counts, np.minimum(self.counts.data, 1))
-
-    @cached_property
-    def had_by_item(self) -> SparseArray:
-        return with_values(self._counts_by_item, np.minimum(self._counts_by_item.data, 1))
+    def top_sums(self, of_shard: Callable[..., Neighbours], *arguments: Any, k: int) -> Neighbours:
+        """Each item's k largest sums over all users, from `of_shard(shard, k, rows, *arguments)`."""
+        if self.remote is None:
+            return of_shard(self, k, slice(None), *arguments)
+        n_kept, blocks = SHARD_SLACK * k, []
+        for first in range(0, self.n_items, step := BLOCK_ENTRIES // n_kept):
+            found = self.total(
+                of_shard, n_kept, slice(first, first + step), *arguments, join=partial(top_sum, k=n_kept)
+            )
+            blocks.append(top_sum(found, k=k))
+        return top_sum(*blocks, k=k)
 
     @cached_property
     def audiences(self) -> Array:
         """How many users had each item, and at least one."""
-        return np.maximum(np.bincount(self.had.indices, self.had.data, self.n_items), 1).astype(np.float32)
+        return np.maximum(self.total(_audiences), 1).astype(np.float32)
 
     @cached_property
     def item_descriptions(self) -> dict[str, Description]:
@@ -132,15 +119,21 @@ class Corpus:
         weights = TermWeights.of_vectors(described.terms)
         return Description(weights, draw_anchors(weights.apply(described.terms), np.random.default_rng(self.seed)))
 
-    def embed(self, name: str, matrix: SparseArray, transposed: SparseArray, rank: int) -> tuple[Array, Array]:
-        """A matrix's leading right singular vectors, a row for each item, and its singular values."""
+    def embed(self, name: str, product: Callable[[Array], Array], rank: int) -> tuple[Array, Array]:
+        """A matrix's leading right singular vectors, a row for each item, and its values, from its `gram_times`."""
         rank = min(rank, -(-self.n_items // 32) * 32)
         if (start := self.bases.get(name)) is None or start.shape != (self.n_items, rank):
-            start, n_steps = np.random.default_rng(self.seed).random((self.n_items, rank), np.float32) - 0.5, COLD_STEPS
+            start, n_steps = empty_aligned((self.n_items, rank), np.float32), COLD_STEPS
+            np.random.default_rng(self.seed).random(dtype=np.float32, out=start)
+            start -= 0.5
         else:
             n_steps = WARM_STEPS
-        self.bases[name], values = singular_vectors(matrix, transposed, start, n_steps, self.n_threads)
+        self.bases[name], values = subspace_iteration(product, start, n_steps, self.n_threads)
         return self.bases[name], values
+
+
+def _audiences(shard: Shard) -> Array:
+    return np.asarray(shard.had_by_item.sum(axis=1, dtype=float))
 
 
 def sparse_terms(terms: SparseArray, description: Description) -> SparseArray:

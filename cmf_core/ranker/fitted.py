@@ -21,6 +21,7 @@ from cmf_core.ranker.format_1 import Rebuilt, rebuild_log
 from cmf_core.ranker.intake import Batch, Intake, Stock, Weighing
 from cmf_core.ranker.reader import Reader
 from cmf_core.ranker.schema import Settings, plan_encoder, plan_schema
+from cmf_core.ranker.shard import RemoteShards
 from cmf_core.ranker.snapshot import Snapshot
 from cmf_core.ranker.training import build_engine, learn, with_weights
 from cmf_core.ranker.traits import measure_traits
@@ -68,6 +69,14 @@ class FittedRanker(Fitted):
         fitted.n_events = stock.events.size
         return fitted, stock
 
+    @property
+    def has_histories(self) -> bool:
+        return self.current.engine.tables.log.events.size > 0
+
+    def require_histories(self, purpose: str, remedy: str = "fit it with keep_histories=True") -> None:
+        if not self.has_histories:
+            raise ValueError(f"{purpose} needs the users' events, which this ranker left in its Dask frame; {remedy}")
+
     def add(self, batch: Batch, roles: Mapping[Name, str]) -> None:
         with self.lock, uninterrupted():
             current = self.current
@@ -111,16 +120,20 @@ class FittedRanker(Fitted):
             for side in sides
         )
         log = Histories.of(stock.events, reader.n_users, n_threads)
-        sizes = reader.n_items, reader.guest, reader.context_sizes
-        corpus = Corpus(log, *sizes, items, users, self.seed, n_threads, traits or UNMEASURED)
+        shard = log, reader.n_items, reader.guest, self.seed, n_threads
+        corpus = Corpus(*shard, reader.context_sizes, items, users, traits or UNMEASURED)
         if traits is None:
             asked = [place for place, mode in enumerate(reader.schema.contexts) if mode not in reader.schema.goal]
             corpus.traits = measure_traits(corpus, self.weighing.counted, asked)._replace(may_repeat=self.repeats)
         return corpus, *sides
 
-    def learn(self, stock: Stock, n_threads: int | None, progress: bool | None) -> None:
+    def learn(
+        self, stock: Stock, n_threads: int | None, progress: bool | None, remote: RemoteShards | None = None
+    ) -> None:
+        """With `remote` shards, the stock is of a sample of the users, and the ranker keeps nobody's history."""
         with self.lock, serial_blas(), progress_bar(progress, None, "learning", "folds") as advance:
             corpus, items, users = self._corpus(stock, None, n_threads)
+            corpus.remote = remote
             snapshot = Snapshot.of(learn(corpus, self.weighing.counted, advance), items, users)
             with uninterrupted():
                 self.current, self.traits, self.n_learned = snapshot, corpus.traits, stock.events.size

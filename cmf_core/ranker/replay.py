@@ -39,6 +39,7 @@ class Fold(NamedTuple):
     contextual: list[Replay]  # with the time and the contexts of what is wanted
     n_recent: int = 0  # the latest events of the past, which come as an update after the tables are counted
     new_items: Array | None = None  # the only candidates, none of which has an event in the past
+    cut: float = np.inf  # the time after which the past has no events
 
 
 def folds(log: Histories, guest: int, traits: Traits, counted: bool, rng: np.random.Generator) -> Iterator[Fold]:
@@ -164,7 +165,8 @@ def _next_period(
     n_steps = STEP_REQUESTS if traits.sequential else BASKET_REQUESTS
     plain = [_by_user(log, guest, held, most, rng), _steps(log, guest, traits, held, n_steps, False, rng)]
     past, contextual = log.where(times <= cut), _steps(log, guest, traits, held, STEP_REQUESTS // 3, True, aside(rng))
-    return Fold(past, plain, [contextual], int(past.events.size * RECENT_SHARES[number % len(RECENT_SHARES)]))
+    n_recent = int(past.events.size * RECENT_SHARES[number % len(RECENT_SHARES)])
+    return Fold(past, plain, [contextual], n_recent, cut=cut)
 
 
 def _last_steps(log: Histories, guest: int, traits: Traits, number: int, rng: np.random.Generator) -> Fold:
@@ -188,13 +190,16 @@ def _last_steps(log: Histories, guest: int, traits: Traits, number: int, rng: np
 
 def _random_events(log: Histories, guest: int, traits: Traits, counted: bool, rng: np.random.Generator) -> Fold:
     events = log.events
-    chances = (rng.random(log.n_users) * log.n_users < REQUESTS * 0.6)[events.users] * HELD_SHARE
+    chances = np.repeat(
+        (rng.random(log.n_users) * log.n_users < REQUESTS * 0.6) * np.float32(HELD_SHARE), np.diff(log.starts)
+    )
     if counted and events.weights is not None:  # an event that happened several times is held out some of them
         times = rng.binomial(np.ceil(events.weights).astype(np.int64), chances)
         held, left = times > 0, (events.weights - times).astype(np.float32)
         past = Histories(events._replace(weights=left), log.starts).where(left > 0)
     else:
-        held = rng.random(events.size) < chances
+        held = chances > 0
+        held[held] = rng.random(np.count_nonzero(held)) < HELD_SHARE
         past = log.where(~held)
     known = _by_user(log, guest, held, REQUESTS, rng)
     strangers = _by_user(log, guest, held, int(STRANGERS * len(known.askers)), rng)

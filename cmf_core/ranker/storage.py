@@ -6,6 +6,7 @@ import numpy as np
 
 from cmf_core._checks import check_integer
 from cmf_core._documents import read_array, read_optional, read_value
+from cmf_core._memory import aligned
 from cmf_core._types import Array, Document
 from cmf_core.base.sparse import Sparse
 from cmf_core.flattenings.histories import Events, Histories
@@ -158,7 +159,7 @@ def _read_tables(document: Document, reader: Reader, n_users: int, items: SideTa
     counts = read_array(document, "counts", float, [None, COUNTER_WIDTH], SANE)
     n_items = check_integer(len(counts), "the number of items", 1, reader.n_items)
     events = _read_events(document["log"], reader, n_users, n_items)
-    if not events.size or (events.users[1:] < events.users[:-1]).any():
+    if not counts[:, 0].any() or (events.users[1:] < events.users[:-1]).any():
         raise ValueError("the log is empty or out of order")
     of_items, of_users = (
         _read_descriptions(document[f"{name}_descriptions"], side) for name, side in (("item", items), ("user", users))
@@ -169,7 +170,8 @@ def _read_tables(document: Document, reader: Reader, n_users: int, items: SideTa
     )
     sources = [_read_source(stored, sizes) for stored in read_value(document, "sources", list)]
     embedding = check_integer(document["embedding"], "embedding", 0, len(sources) - 1)
-    if sources[embedding].kind != "embedding" or len(sources) > 256:
+    too_wide = any(own.kind == "band" and own.column + own.width > sources[embedding].width for own in sources)
+    if sources[embedding].kind != "embedding" or too_wide or len(sources) > 256:
         raise ValueError("the sources do not fit the model")
     return t.ItemTables(
         Histories(events, np.searchsorted(events.users, np.arange(n_users + 1))),
@@ -215,10 +217,14 @@ def _read_source(document: Document, sizes: _Sizes) -> t.Source:
             table=Sparse.from_document(document["table"], n_rows, width), attribute=document["attribute"]
         )
     if fits and kind == "embedding" and width % 32 == 0 and 0 < width <= 256:
-        left = _read_halves(document, "left", [n_rows, width])
-        right = left if document["right"] is None else _read_halves(document, "right", [n_rows, width])
+        left = aligned(_read_halves(document, "left", [n_rows, width]))
+        right = left if document["right"] is None else aligned(_read_halves(document, "right", [n_rows, width]))
         cold_start = read_optional(document, "cold_start", F4, [sum(sizes.item_terms.values()), width], SANE)
         return source._replace(left=left, right=right, cold_start=cold_start)
+    if fits and kind == "band" and width % 32 == 0 and width > 0 and len(source.views) == 1:
+        by_row, by_item = (read_array(document, name, F4, [n_rows], (0, SANE[1])) for name in ("by_row", "by_item"))
+        by_column, first = _read_halves(document, "by_column", [width]), check_integer(document["column"], "column")
+        return source._replace(by_row=by_row, by_item=by_item, by_column=by_column, column=first)
     column = check_integer(document["column"], "column", -1, sizes.n_contexts - 1)
     if fits and kind == "cues" and width == sizes.n_items and (column >= 0 or n_rows == sizes.n_user_terms):
         table, leading = (Sparse.from_document(document[name], n_rows, width) for name in ("table", "leading"))

@@ -17,7 +17,14 @@ IS_OWN, STEPS_AGO, SINCE_LAST, SINCE_FIRST, N_STEPS, OVERDUE, ALL_MATCH, MATCHES
 # A request's own features, after its total weight in each view.
 UNIT, N_ITEMS, HISTORY_STEPS, IDLE, LAST_GAP, MEAN_VALUE, HAS_TIME, ZERO, TOTAL_COUNTS = range(16, 25)
 BY_SOURCE = 40
-FEATURES_BY_KIND = {"neighbours": SLOTS * SLOTS, "peers": SLOTS * SLOTS, "terms": SLOTS, "embedding": SLOTS, "cues": 2}
+FEATURES_BY_KIND = {
+    "neighbours": SLOTS * SLOTS,
+    "peers": SLOTS * SLOTS,
+    "terms": SLOTS,
+    "embedding": SLOTS,
+    "band": 1,
+    "cues": 2,
+}
 
 _NO_VIEWS, _NO_RETRIEVAL = np.zeros(1, np.int32), np.zeros(SLOTS, np.float32)
 
@@ -32,14 +39,17 @@ class Source(NamedTuple):
     retrieval: Array = _NO_RETRIEVAL  # float32: each one's weight in the shortlist
     reach: int = MOST_REACH  # the most items of a history that are read
     table: Sparse | None = None
-    by_row: Array | None = None  # the neighbours' peaks, or the cues' shares of the events
-    by_item: Array | None = None  # for cues: the items' counts
+    by_row: Array | None = (
+        None  # the neighbours' peaks, the cues' shares of the events, or a band's scales in a history
+    )
+    by_item: Array | None = None  # the cues' counts of the items, or a band's scales of the candidates
+    by_column: Array | None = None  # for a band of the spectral embedding: each coordinate's weight, in bfloat16
     left: Array | None = None  # an embedding in bfloat16, for the history's items and for the candidates
     right: Array | None = None
     leading: Sparse | None = None  # for cues: the items to retrieve; for peers: those who had each item
     peers: Array | None = None  # int32: which user each row is
     n_peers: int = 0  # the most that are read
-    column: int = -1  # for cues: which context gives them, or -1 for the user's attributes
+    column: int = -1  # for cues: which context gives them, or -1 for the user's attributes; for a band: its first
     attribute: str | None = None  # for terms: whose they are
     cold_start: Array | None = None  # for an embedding: the coefficients of all the items' terms
 

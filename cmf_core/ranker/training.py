@@ -47,6 +47,8 @@ def learn(corpus: Corpus, counted: bool, advance: Callable[[int], object]) -> En
     engine, inputs = build_engine(corpus)
     weights = _fit_weights(engine, inputs, plain, contextual, corpus)
     retrieval = calibrate(Engine.of(engine.tables, engine.layout, weights), corpus)
+    if corpus.remote is not None:  # or the sampled users' events would count twice, when they come as history
+        engine = engine._replace(tables=engine.tables._replace(log=corpus.log.where(np.zeros(0, bool))))
     return with_weights(engine, weights._replace(retrieval=retrieval))
 
 
@@ -56,7 +58,9 @@ def with_weights(engine: Engine, weights: RankerWeights) -> Engine:
 
 def _fold_engine(corpus: Corpus, fold: Fold) -> Engine:
     events, recent = fold.past.events, np.zeros(fold.past.events.size, bool)
-    if fold.n_recent and events.times is not None:
+    if corpus.remote is not None:
+        corpus = replace(corpus, remote=corpus.remote.without(fold.cut, fold.new_items))
+    elif fold.n_recent and events.times is not None:
         recent = events.times > np.partition(events.times, -fold.n_recent - 1)[-fold.n_recent - 1]
     if not recent.any():
         return build_engine(replace(corpus, log=fold.past))[0]
@@ -68,7 +72,8 @@ def _fold_engine(corpus: Corpus, fold: Fold) -> Engine:
 def training_lists(corpus: Corpus, engine: Engine, fold: Fold, replay: Replay, rng: np.random.Generator) -> Lists:
     """A list for each request that finds something wanted. The inputs are not yet scaled."""
     events, n_items, requests = corpus.log.events, corpus.n_items, replay.requests
-    n_requests, seen = len(replay.askers), np.bincount(fold.past.events.items, minlength=n_items) > 0
+    n_requests, seen = len(replay.askers), engine.tables.counts[:, 0] > 0
+    seen[engine.recent.visible().items] = True
     requests = requests._replace(traits=corpus.traits_of(replay.askers))
     wanted = events.take(replay.wanted)
     rows = np.arange(n_requests).repeat(np.diff(replay.starts))

@@ -11,7 +11,7 @@ from cmf_core._growing import with_gaps
 from cmf_core.base.coding import scramble
 from cmf_core.base.order import Order
 from cmf_core.base.pairs import number_pairs
-from cmf_core.base.sparse import Sparse, sparse_times_dense, take_rows
+from cmf_core.base.sparse import Sparse, scaled, sparse_times_dense, take_rows, transposed
 from cmf_core.estimators.coordinates import Coordinates
 from cmf_core.estimators.flattenings import place
 from cmf_core.estimators.reading import Locator, Reader
@@ -54,11 +54,12 @@ def test_hashes_are_those_that_stored_models_hold(vector_path, rng, n):
     assert hashed.T.tolist() == [[key >> 50, key % (2**31 - 1)] for key in keys]
 
 
-@given(rngs, sizes, sizes)
-def test_codes_are_sorted_summed_and_checked(vector_path, rng, size, n):
+@given(rngs, sizes, sizes, threads, st.booleans())
+def test_codes_are_sorted_summed_and_checked(vector_path, rng, size, n, n_parts, in_order):
     codes, amounts = rng.integers(size, size=n, dtype=np.int32), rng.random((2, n), np.float32)
+    codes = np.sort(codes) if in_order else codes
     assert np.array_equal(Order.by(codes, size).arranged(np.arange(n)), np.argsort(codes, kind="stable"))
-    assert_close(cell_sums(codes, size, amounts), [np.bincount(codes, row, size) for row in amounts])
+    assert_close(cell_sums(codes, size, amounts, n_parts), [np.bincount(codes, row, size) for row in amounts])
     asked = rng.integers(-1, size + 2, n, np.int32)
     expected = np.where(np.isin(asked, codes), asked, -1)
     assert _native.codes.drop_unseen(asked, np.bincount(codes, minlength=size) * 1.0) == (-1 in expected)
@@ -72,6 +73,19 @@ def test_rows_of_a_sparse_matrix(vector_path, rng, size, n, density):
     starts, columns, values = Sparse.of(sp.csr_array(dense)).take(rows).scaled(scales).run(slice(n // 2, n))
     expected = (dense[rows] * (scales * (rows >= 0))[:, None])[n // 2 :]
     assert_close(sp.csr_array((values, columns, starts), expected.shape).toarray(), expected)
+
+
+@given(rngs, sizes, sizes, st.sampled_from([0, 0.02, 0.6]), threads)
+def test_a_sparse_matrix_is_transposed_and_scaled(vector_path, eager_threads, rng, size, n, density, n_threads):
+    dense, by_row, by_column = (
+        rng.random((size, n)) * (rng.random((size, n)) < density),
+        rng.random(size),
+        rng.random(n),
+    )
+    back = transposed(sp.csr_array(dense), n_threads)
+    assert back.has_sorted_indices
+    assert_close(back.toarray(), dense.T)
+    assert_close(scaled(back, by_column, by_row, n_threads).toarray(), dense.T * np.outer(by_column, by_row))
 
 
 @given(rngs, sizes, st.sampled_from([8, 24, 32]))
@@ -115,15 +129,20 @@ def test_sparse_times_dense(vector_path, eager_threads, rng, n_rows, n_columns, 
 
 
 @given(
-    rngs, st.sampled_from([1, 3, 9]), st.sampled_from([1, 6]), st.sampled_from([8, 16, 32]), st.sampled_from([5, 200])
+    rngs,
+    st.sampled_from([1, 3, 9]),
+    st.sampled_from([1, 6]),
+    st.sampled_from([8, 16, 32]),
+    st.sampled_from([5, 200]),
+    threads,
 )
-def test_sweeps_converge_to_the_ridge_solution(vector_path, rng, n_users, n_items, width, n):
+def test_sweeps_converge_to_the_ridge_solution(vector_path, rng, n_users, n_items, width, n, n_parts):
     codes = [rng.integers(size, size=n, dtype=np.int32) for size in (n_users, n_items)]
     coordinates = (rng.standard_normal((n_items, width)) / width**0.5).astype(np.float32)
     y, weights = rng.standard_normal(n).astype(np.float32), rng.integers(3, size=n).astype(np.float32)
     placed = [place(modes, codes, [n_users, n_items]) for modes in ((0,), (1,), (0, 1))]
     variances = [{CELLS: 0.03}, {1: 0.02}, {1: 0.05, CELLS: 0.01}]
-    solver, residuals = Solver(placed, {1: coordinates}, [n_users, n_items]), y.copy()
+    solver, residuals = Solver(placed, {1: coordinates}, [n_users, n_items], n_parts), y.copy()
     states = [
         solver.zero_state(i, list(variances[i]), cell_sums(at.cells, at.size, weights)) for i, at in enumerate(placed)
     ]

@@ -188,6 +188,10 @@ def expected_row(engine, user, now, contexts):
             found = (terms := source.table.to_matrix(source.width)) @ (terms.T @ mix)
         elif source.kind == "embedding":
             found = from_halves(source.right) @ (from_halves(source.left).T @ mix)
+        elif source.kind == "band":
+            vectors = from_halves(learned.sources[learned.embedding].left)[:, source.column :][:, : source.width]
+            profile = vectors.T @ (mix[:, :1] * source.by_row[:, None]) * from_halves(source.by_column)[:, None]
+            found = vectors @ profile * source.by_item[:, None]
         else:
             cue, of_source[0] = contexts[source.column], 1
             count = source.table.to_matrix(n_items).toarray()[cue]

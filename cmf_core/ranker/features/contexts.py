@@ -9,6 +9,7 @@ from cmf_core.flattenings.neighbours import top_entries
 from cmf_core.ranker import tables
 from cmf_core.ranker.builder import Builder, Feature
 from cmf_core.ranker.corpus import Corpus
+from cmf_core.ranker.shard import Shard
 from cmf_core.ranker.tables import Source
 
 LEADING = 100
@@ -33,13 +34,18 @@ def cues(counts: SparseArray, column: int, weight: float, n_threads: int | None)
     )
 
 
+def _counts(shard: Shard, column: int, size: int) -> SparseArray:
+    events = shard.log.events
+    assert events.contexts is not None
+    known = events.contexts[:, column] >= 0
+    entries = events.all_weights()[known], (events.contexts[known, column], events.items[known])
+    return sp.csr_array(entries, (size, shard.n_items))
+
+
 def fit(corpus: Corpus, add: Builder) -> None:
-    events, columns = corpus.log.events, corpus.traits.contexts
+    columns = corpus.traits.contexts
     for place, column in enumerate(columns):
-        assert events.contexts is not None
-        known = events.contexts[:, column] >= 0
-        entries = events.all_weights()[known], (events.contexts[known, column], events.items[known])
-        counts = sp.csr_array(entries, (corpus.context_sizes[column], corpus.n_items))
+        counts = corpus.total(_counts, column, corpus.context_sizes[column])
         source = add.source(cues(counts, column, 0.3 / len(columns), corpus.n_threads))
         add.input(f"count {column}", Feature(source, 0), knee=-1, contextual=True)
         add.input(f"lift {column}", Feature(source, 1), knee=-2, prior=1.5 / len(columns) ** 0.5, contextual=True)

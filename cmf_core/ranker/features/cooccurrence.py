@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from cmf_core.base.sparse import by_entry, with_values
-from cmf_core.flattenings.neighbours import top_product
+from cmf_core._types import Array
+from cmf_core.base.sparse import by_entry, scaled
+from cmf_core.flattenings.neighbours import Neighbours, top_product
 from cmf_core.ranker.builder import ALL, Builder, Feature, main_views
 from cmf_core.ranker.corpus import Corpus
+from cmf_core.ranker.shard import Shard
 
 # Of each item. A small catalogue gets more, up to this many in all: its histories cover it so well that a short row
 # loses 3% of nDCG. In a large one they cost much time, and the peers supply what they would add.
@@ -20,21 +22,25 @@ MOST_PAIRS = 3e8  # in a large log, a sample of its pairs is as good as all
 POWERS = {"likely": (0.7, 0.1), "cosine": (0.5, 0.5), "count": (0, 0)}
 
 
-def fit(corpus: Corpus, add: Builder) -> None:
-    reach, longest = (SEQUENCE_REACH, SEQUENCE_LONGEST) if corpus.traits.sequential else (REACH, LONGEST)
-    had, lengths = corpus.had, np.maximum(np.diff(corpus.had.indptr), 1).astype(np.float32)
+def _top_pairs(shard: Shard, k: int, rows: slice, longest: int, by_row: Array, by_column: Array) -> Neighbours:
+    had, lengths = shard.had, np.maximum(np.diff(shard.had.indptr), 1).astype(np.float32)
     while longest > 10 and lengths @ np.minimum(lengths, longest) > MOST_PAIRS:
         longest = longest * 3 // 4
     shares = np.minimum(longest / lengths, 1)
-    thinned = with_values(had, had.data * by_entry(had, 1 / (lengths * shares)))
+    thinned = scaled(had, 1 / (lengths * shares), np.ones(shard.n_items), shard.n_threads)
     if shares.min(initial=1) < 1:
-        thinned.data *= np.random.default_rng(corpus.seed).random(had.nnz, np.float32) < by_entry(had, shares)
+        thinned.data *= np.random.default_rng(shard.seed).random(had.nnz, np.float32) < by_entry(had, shares)
         thinned = thinned.copy()
         thinned.eliminate_zeros()
+    return top_product(shard.had_by_item, thinned, by_row, by_column, k, shard.n_threads, rows=rows)
+
+
+def fit(corpus: Corpus, add: Builder) -> None:
+    reach, longest = (SEQUENCE_REACH, SEQUENCE_LONGEST) if corpus.traits.sequential else (REACH, LONGEST)
     powers = np.array([*POWERS.values(), (0, 0)], np.float32)
     by_row, by_column = (corpus.audiences[:, None] ** -powers[:, side] for side in (0, 1))
     n_neighbours = NEIGHBOURS[0] if corpus.traits.sequential else int(np.clip(ENTRIES / corpus.n_items, *NEIGHBOURS))
-    found = top_product(corpus.had_by_item, thinned, by_row, by_column, n_neighbours, corpus.n_threads)
+    found = corpus.top_sums(_top_pairs, longest, by_row, by_column, k=n_neighbours)
     views = main_views(corpus)
     source = add.neighbours(found, {view: 1 if view == ALL else 0.3 for view in views.values()}, reach)
     for v, view in enumerate(views):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cmf_core.base.sparse import transposed
 from cmf_core.flattenings.neighbours import top_entries
 from cmf_core.ranker.builder import ALL, RECENT, Builder, Feature
 from cmf_core.ranker.corpus import Corpus
@@ -23,7 +24,7 @@ def fit(corpus: Corpus, add: Builder) -> None:
     had = corpus.had[users]
     by_user = np.diff(had.indptr)[:, None] ** -np.array([0.3, 0, 0, 0])
     rows = top_entries(had, by_user, corpus.audiences[:, None] ** np.array([0.01, 0, 0, 0]), LONGEST, n_threads)
-    postings = top_entries(had.T.tocsr(), rarity, (had @ rarity) ** -0.5, POSTINGS, n_threads).channel(0)
+    postings = top_entries(transposed(had, n_threads), rarity, (had @ rarity) ** -0.5, POSTINGS, n_threads).channel(0)
     retrieval = np.array([0, len(users) / (rows.peaks[:, 0].sum() + 1e-9), 0, 0], np.float32)
     source = Source("peers", len(users), n_items, retrieval=retrieval, reach=REACH, table=rows.table, by_row=rows.peaks)
     view = RECENT if corpus.traits.sequential else ALL

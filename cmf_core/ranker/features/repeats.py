@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from cmf_core._types import Array
 from cmf_core.ranker import tables
 from cmf_core.ranker.builder import LAST, LATELY, RECENT, Builder, Feature, View
 from cmf_core.ranker.corpus import Corpus
 from cmf_core.ranker.features.popularity import HALF_LIVES
+from cmf_core.ranker.shard import Shard
 
 MOST_SHARE = 0.5  # of a shortlist that the user's own items may take
 
@@ -39,6 +41,10 @@ def fit(corpus: Corpus, add: Builder) -> None:
         add.input(name, Feature("own", add.view(view)), knee=-0.1, prior=0.3 * (name == "count"))
     add.input("share", Feature("own", add.view(View())), per=add.view(View()), knee=-0.02)
     add.input("user's rate", times=add.view(View()), per=tables.N_ITEMS, knee=-0.5)
-    counts = corpus.counts
-    again = np.bincount(counts.indices, counts.data > 1, corpus.n_items)
-    add.input("item's rate", add.value((again + 3 * again.sum() / max(counts.nnz, 1)) / (corpus.audiences + 3)), knee=1)
+    again, audiences = corpus.total(_returning), corpus.audiences
+    add.input("item's rate", add.value((again + 3 * again.sum() / audiences.sum()) / (audiences + 3)), knee=1)
+
+
+def _returning(shard: Shard) -> Array:
+    """By item: the users who had it more than once."""
+    return np.bincount(shard.counts.indices, shard.counts.data > 1, shard.n_items)

@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from cmf_core._types import Array
+from cmf_core.flattenings.histories import runs
 from cmf_core.flattenings.neighbours import Neighbours, top_lagged
 from cmf_core.ranker.builder import LAST, LATELY, PREVIOUS, RECENT, Builder, Feature
 from cmf_core.ranker.corpus import Corpus
+from cmf_core.ranker.shard import Shard
 
 NEIGHBOURS = 200
 REACH = 32  # items, past which the slowest view weighs under a sixteenth
@@ -16,19 +19,39 @@ CHANNELS = "near", "closest", "forward", "backward"
 READ = {"forward": VIEWS, "closest": ("last", "previous", "recent"), "backward": ("last", "recent")}
 
 
+def _event_weights(shard: Shard) -> Array:
+    sizes = np.diff(shard.people.step_starts)
+    return np.minimum(shard.people.events.all_weights(), 1) / np.sqrt(sizes, dtype=np.float32).repeat(sizes)
+
+
+def _degrees(shard: Shard) -> Array:
+    return np.bincount(shard.people.events.items, shard.shared(_event_weights), shard.n_items)
+
+
+def _top_lagged(shard: Shard, k: int, rows: slice, by_lag: Array, by_row: Array, by_column: Array) -> Neighbours:
+    weights = shard.shared(_event_weights)
+    return top_lagged(shard.people, weights, by_lag, MOST_EVENTS, by_row, by_column, k, shard.n_threads, rows)
+
+
 def lagged(corpus: Corpus) -> Neighbours:
     """The closest events are those in the same basket if there are baskets, and otherwise the next."""
-    log, lags, baskets = corpus.people, np.arange(-LAGS, LAGS + 1), corpus.traits.baskets
+    lags, baskets = np.arange(-LAGS, LAGS + 1), corpus.traits.baskets
     near = DECAY ** np.maximum(np.abs(lags) - 1, 0)
     by_lag = np.column_stack(
         [near / (1 + (lags < 0)), lags == (0 if baskets else 1), near * (lags > 0), near * (lags < 0)]
     )
-    sizes = np.diff(log.step_starts)
-    weights = np.minimum(log.events.all_weights(), 1) / np.sqrt(sizes, dtype=np.float32).repeat(sizes)
-    totals = np.bincount(log.events.items, weights, corpus.n_items)[:, None]
+    totals = corpus.total(_degrees)[:, None]
     degrees, powers = totals + PSEUDO_COUNT * totals.mean() + 0.5, np.array([0.5, 0.5 if baskets else 1, 0.5, 0.5])
-    scales = degrees**-powers, degrees ** (powers - 1)
-    return top_lagged(log, weights, by_lag, MOST_EVENTS, *scales, NEIGHBOURS, corpus.n_threads)
+    return corpus.top_sums(_top_lagged, by_lag, degrees**-powers, degrees ** (powers - 1), k=NEIGHBOURS)
+
+
+def _ends_and_events(shard: Shard) -> Array:
+    """By item: its events in the last two steps of a history, and all of them."""
+    log, filled = shard.people, np.flatnonzero(np.diff(shard.people.starts))
+    stops = log.starts[filled + 1]
+    firsts = np.maximum(log.step_starts[np.maximum(log.steps[stops - 1] - 1, 0)], log.starts[filled])
+    last = log.events.items[runs(firsts, stops)[1]]
+    return np.array([np.bincount(items, minlength=shard.n_items) for items in (last, log.events.items)])
 
 
 def fit(corpus: Corpus, add: Builder) -> None:
@@ -42,9 +65,6 @@ def fit(corpus: Corpus, add: Builder) -> None:
             if view in ("last", "recent") and channel != "backward":
                 add.input(f"relative {channel}, {view}", feature, per=add.of_source(source, feature.place), knee=2)
 
-    log = corpus.people
-    users, items = log.events.users, log.events.items
     # An item that mostly ends histories has had few chances to be followed, or is new.
-    ends = log.steps.take(log.starts[1:] - 1, mode="clip")[users] - log.steps < 2 if len(items) else items
-    shares = (np.bincount(items, ends, corpus.n_items) + 0.3) / (np.bincount(items, minlength=corpus.n_items) + 1)
-    add.input("ends", add.value(shares), knee=1)
+    ends, events = corpus.total(_ends_and_events)
+    add.input("ends", add.value((ends + 0.3) / (events + 1)), knee=1)
