@@ -34,8 +34,8 @@ def eager_threads(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def shared_data():
-    folder = Path(os.environ.get("CMF_CORE_SHARED", Path(__file__).resolve().parents[2] / "shared")) / "data"
+def real_data():
+    folder = Path(os.environ.get("CMF_CORE_DATA", Path(__file__).resolve().parents[1] / "data"))
     if not folder.is_dir():
         pytest.skip("the real data sets are not here")
     return folder

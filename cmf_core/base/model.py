@@ -35,6 +35,7 @@ class ByMode(list[Any]):
 
 
 F = TypeVar("F", bound=Fitted)
+M = TypeVar("M", bound="Model[Any]")
 
 
 class Model(BaseEstimator, ABC, Generic[F]):  # type: ignore[misc]
@@ -43,6 +44,7 @@ class Model(BaseEstimator, ABC, Generic[F]):  # type: ignore[misc]
     _fit_result: F
     n_threads: int | None
     progress: bool | None
+    random_state: int
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -136,10 +138,17 @@ class Model(BaseEstimator, ABC, Generic[F]):  # type: ignore[misc]
         model._fit_result = cls._fitted_type.from_document(document["fitted"])  # type: ignore[assignment]
         return model
 
-    def _like(self, fitted: F) -> Self:
-        model = type(self)(**self.get_params())
-        model._fit_result, model.metadata = fitted, self.__dict__.get("_metadata", {})
-        return model
+
+def state_of(model: Model[F]) -> F:
+    """What a fitted model has learned, for the packages that serve every model."""
+    return model._fitted
+
+
+def with_state(model: M, fitted: Fitted) -> M:
+    """A new model with the parameters and the metadata of this one, and another state."""
+    twin = type(model)(**model.get_params())
+    twin._fit_result, twin.metadata = fitted, model.__dict__.get("_metadata", {})
+    return twin
 
 
 def _plain_parameter(value: Any) -> Any:

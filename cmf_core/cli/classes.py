@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from cmf_core._types import Array
 from cmf_core.cli.messages import UsageError
 from cmf_core.tables.arrays import is_valid, to_numpy
-from cmf_core.tables.outcomes import positive_class
+from cmf_core.tables.outcomes import positive_class, read_outcome
 from cmf_core.tables.source import Column
-from cmf_core.tables.table import list_names
+from cmf_core.tables.table import Table, list_names
 from cmf_core.tables.text import TEXT, canonical_texts
 
 
@@ -56,3 +56,10 @@ def read_classes(model: Any, column: Column) -> Array:
     if places.null_count:
         raise column.error(int(is_valid(places).argmin()), f"but the model's classes are {list_names(classes)}")
     return np.asarray(model.classes_[to_numpy(places, np.int32)])
+
+
+def read_targets(model: Any, table: Table, name: str) -> Array:
+    """More outcomes for a fitted classifier or regressor."""
+    return (
+        read_classes(model, table.sourced(name)) if is_classifier(model) else read_outcome(table, name, "regressor")[1]
+    )

@@ -11,6 +11,7 @@ from cmf_core.cli.choices import summary
 from cmf_core.cli.columns import read_weights
 from cmf_core.cli.messages import UsageError, note
 from cmf_core.cli.options import check_output, input_files
+from cmf_core.cli.streaming import fit_in_two_passes
 from cmf_core.cli.task import CMF_OPTIONS, check_task, new_model
 from cmf_core.cli.training import Training
 from cmf_core.files.source import read_batches
@@ -23,16 +24,19 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.model is None and arguments.target is None and arguments.mode is None:
         raise UsageError("say what to fit: --target COLUMN to predict it, --mode COLUMN to rank it, or --model cmf")
     check_task(arguments)
+    if arguments.stream and arguments.mode is not None:
+        raise UsageError("--stream is for a --target; a ranker holds its events, unless it is fitted on Dask")
     check_output(arguments.output, input_files(arguments))
 
     training = Training(arguments, dims=[name for name, _ in arguments.dims or () if name])
-    model = _fit_stream(arguments, training) if arguments.model == "cmf" else _fit_whole(arguments, training)
+    fit = _fit_cmf if arguments.model == "cmf" else fit_in_two_passes if arguments.stream else _fit_whole
+    model = fit(arguments, training).set_params(progress=None, n_threads=None)  # the file may go to another machine
     model.metadata = {"command_line": training.notes()}
     model.save(arguments.output)
     note(f"{arguments.output}: {summary(model)}")
 
 
-def _fit_stream(arguments: argparse.Namespace, training: Training) -> Any:
+def _fit_cmf(arguments: argparse.Namespace, training: Training) -> Any:
     model = None
     batches = read_batches(arguments.files, training.options)
     with closing(batches), progress_bar(None, None, "fitting", "events") as advance:
@@ -47,7 +51,7 @@ def _fit_stream(arguments: argparse.Namespace, training: Training) -> Any:
             advance(len(rows))
     if model is None:
         raise UsageError("every --weight is zero: there are no events to learn from")
-    return model.set_params(progress=None, n_threads=None)
+    return model
 
 
 def _new_cmf(arguments: argparse.Namespace, roles: dict[Any, str], events: Table) -> Any:
@@ -72,4 +76,4 @@ def _fit_whole(arguments: argparse.Namespace, training: Training) -> Any:
         model.fit(events, **sides, sample_weight=weights)
     else:
         model.fit(events.select(events.names[:-1]), outcomes, sample_weight=weights)
-    return model.set_params(n_threads=None)  # the file may be used on another machine
+    return model

@@ -51,6 +51,11 @@ def _fit(parser: argparse.ArgumentParser) -> None:
         "and the classifier for any other)",
     )
     groups.add_training(parser)
+    parser.add_argument(
+        "--stream",
+        action="store_true",
+        help="for a --target and files too large to hold: fit 4 million random rows, and take in the rest in batches",
+    )
     add = parser.add_argument_group("for --model cmf").add_argument
     add(
         "--dims", type=values.dims, action="append", metavar="[COLUMN=]N", help="most positions of a mode (default: 64)"

@@ -6,14 +6,13 @@ from typing import Any
 
 from cmf_core.base.migrations import command_notes
 from cmf_core.cli.choices import summary
-from cmf_core.cli.classes import is_classifier, read_classes
+from cmf_core.cli.classes import read_targets
 from cmf_core.cli.columns import read_weights, require_columns
 from cmf_core.cli.messages import UsageError, note
 from cmf_core.cli.options import check_output, checked_roles, input_files
 from cmf_core.cli.saved import SavedModel, load_for
 from cmf_core.cli.sides import check_key, read_sides, side_table, with_numbers
 from cmf_core.files.rows import Rows
-from cmf_core.tables.outcomes import read_outcome
 from cmf_core.tables.table import Table
 
 
@@ -56,14 +55,8 @@ def _add_events(saved: SavedModel, rows: Rows, target: str | None, weight: str |
     weights = read_weights(rows, weight, saved.reading)
     if not len(rows) or (weights is not None and not weights.any()):
         return False
-    model, outcomes = saved.model, []
-    if target is not None:
-        own = saved.table(rows, [target])
-        outcomes = [
-            read_classes(model, own.sourced(target))
-            if is_classifier(model)
-            else read_outcome(own, target, "regressor")[1]
-        ]
+    model = saved.model
+    outcomes = [] if target is None else [read_targets(model, saved.table(rows, [target]), target)]
     model.partial_fit(saved.table(rows, saved.roles), *outcomes, **sides, sample_weight=weights)
     return True
 

@@ -10,7 +10,7 @@ from cmf_core._atomic import uninterrupted
 from cmf_core._checks import check_integer
 from cmf_core._progress import progress_bar
 from cmf_core._types import Array, Name, SparseArray, TableLike
-from cmf_core.base.model import ByMode, Model, check_sample_weight, in_chunks, read_weighted
+from cmf_core.base.model import ByMode, Model, check_sample_weight, in_chunks, read_weighted, with_state
 from cmf_core.cmf.fitted import FittedCMF
 from cmf_core.cmf.settings import check_settings
 from cmf_core.tables.arrays import take
@@ -131,7 +131,7 @@ class CMF(Model[FittedCMF]):
             with fitted.lock:
                 merged.learner("be merged").absorb(sums)
                 merged.n_events += fitted.n_events
-        return self._like(merged)
+        return with_state(self, merged)
 
     def query(self, events: TableLike) -> Array:
         """A score for each event. One event may be given as a tuple, or as a dict of labels."""
@@ -159,7 +159,7 @@ class CMF(Model[FittedCMF]):
             fitted.encoder.position(name, "ranks"): check_integer(rank, f"ranks[{name!r}]", least=1)
             for name, rank in ranks.items()
         }
-        return self._like(fitted.reduced(checked, self.n_threads))
+        return with_state(self, fitted.reduced(checked, self.n_threads))
 
     def encode(self, events: TableLike) -> Array:
         """Codes (n_events, n_modes) into `labels_` and `indexes_`, with -1 for an unknown label."""

@@ -10,15 +10,14 @@ import pandas as pd
 
 from cmf_core._types import Array, Name, TableLike
 from cmf_core.base.exclusions import key_columns
-from cmf_core.base.model import Model
+from cmf_core.base.model import Model, state_of
+from cmf_core.dask.matching import matching_rows
 from cmf_core.dask.parcel import Parcel
-from cmf_core.dask.tasks import DaskFrame, Delayed, Partition, check_frame, shared
+from cmf_core.dask.tasks import DaskFrame, Delayed, Partition, check_frame, from_partitions, shared
 from cmf_core.estimators.classifier import CMFClassifier
 from cmf_core.estimators.regressor import CMFRegressor
 from cmf_core.ranker.model import CMFRanker
 from cmf_core.tables.table import as_table, list_names
-
-_PARTITION = "cmf_core.partition"
 
 
 def predict(
@@ -29,15 +28,36 @@ def predict(
     target_class: Any = None,
     check_labels: bool = False,
 ) -> Any:
-    """A lazy Series "score" with the frame's index and partitions.
+    """Score each event, lazily.
 
-    It holds `query` for a CMF or a ranker, `predict` for a regressor, and the probability of `target_class` for a
-    classifier; classes of yes and no need none. `history` is a ranker's, and is a table in memory. `check_labels` reads
-    the frame now, to warn of a column in which no label is known.
+    Parameters
+    ----------
+    model : CMF, CMFClassifier, CMFRegressor or CMFRanker
+        A fitted model.
+    frame : dask.dataframe.DataFrame
+        The events.
+    history : table or dask.dataframe.DataFrame, optional
+        For a ranker: events that count as their users' latest.
+    target_class : optional
+        The class whose probability a classifier gives. Classes of yes and no need none.
+    check_labels : bool, default=False
+        Read the frame now, to warn of a column in which no label is known.
+
+    Returns
+    -------
+    dask.dataframe.Series
+        "score", with the frame's index and partitions: what `query`, `predict` or `predict_proba` gives.
+
+    Examples
+    --------
+    >>> from cmf_core import CMFRanker
+    >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+    >>> predict(CMFRanker().fit(log), dd.from_dict(log, npartitions=2)).compute().shape
+    (3,)
     """
     _check_arguments(model, frame, target_class)
-    options = _ranker_options(model, history=history)
-    if all(name in frame.columns for name in model._fitted.encoder.columns):
+    options = _ranker_options(model, history=getattr(history, "_meta", history))
+    if all(name in frame.columns for name in state_of(model).encoder.columns):
         # So that a Parquet reader skips the rest.
         frame = frame[[name for name in _read_columns(model) if name in frame.columns]]
     # An empty frame meets the same errors as the partitions would, before any work is done.
@@ -45,9 +65,14 @@ def predict(
     parcel = shared(Parcel.of(model, frame.npartitions))
     if check_labels:
         _warn_of_unknown_columns(model, parcel, frame.to_delayed())
-    return frame.map_partitions(
-        _score_partition, parcel, target_class, shared(options), meta=meta, enforce_metadata=False
-    )
+    if not isinstance(history, dd.DataFrame):
+        return frame.map_partitions(
+            _score_partition, parcel, target_class, shared(options), meta=meta, enforce_metadata=False
+        )
+    events = frame.to_delayed()
+    by_partition = zip(events, _options_by_partition(model, options, history, events, frame._meta), strict=True)
+    parts = [dask.delayed(_score_partition)(part, parcel, target_class, own) for part, own in by_partition]
+    return from_partitions(parts, meta, frame.divisions if frame.known_divisions else None)
 
 
 def recommend(
@@ -65,10 +90,47 @@ def recommend(
     keep: Name | Sequence[Name] = (),
     check_labels: bool = False,
 ) -> DaskFrame:
-    """The model's `recommend` as a lazy frame, in which `row` counts the contexts across all partitions.
+    """List the best labels for each context, lazily.
 
-    `keep` names columns of the frame to copy into the result; the model need not know them. `exclude` may be a Dask
-    DataFrame, and `candidates` and `history` are tables in memory. `check_labels` is as for `predict`.
+    Parameters
+    ----------
+    model : CMF, CMFClassifier, CMFRegressor or CMFRanker
+        A fitted model.
+    frame : dask.dataframe.DataFrame or dask.dataframe.Series
+        The contexts.
+    mode : str or int, optional
+        The column to rank. A ranker knows its own.
+    k : int, default=10
+        The most labels in a list.
+    candidates : table or list, optional
+        The labels to rank, in memory.
+    exclude : table or dask.dataframe.DataFrame, optional
+        Events whose labels must not be listed for the contexts that they match.
+    exclude_on : str or list, optional
+        The columns to match, if `exclude` has more than two.
+    history : table or dask.dataframe.DataFrame, optional
+        For a ranker: events that count as their users' latest.
+    max_per : dict, optional
+        For a ranker: the most items in a list with one label of an attribute.
+    target_class : optional
+        The class by whose probability a classifier ranks.
+    keep : str or list, default=()
+        Columns of the frame to copy into the result. The model need not know them.
+    check_labels : bool, default=False
+        Read the frame now, to warn of a column in which no label is known.
+
+    Returns
+    -------
+    dask.dataframe.DataFrame
+        The columns of the model's `recommend`, in which `row` counts the contexts across all partitions.
+
+    Examples
+    --------
+    >>> from cmf_core import CMFRanker
+    >>> log = dd.from_dict({"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}, npartitions=2)
+    >>> lists = recommend(CMFRanker().fit(log.compute()), log[["user"]], k=1, keep="user", exclude=log)
+    >>> lists.compute()[["user", "item"]].to_numpy().tolist()
+    [['bob', 'jam']]
     """
     if isinstance(frame, dd.Series) and frame.name is not None:
         frame = frame.to_frame()
@@ -77,14 +139,14 @@ def recommend(
     if lacking := [name for name in keep if name not in frame.columns]:
         raise ValueError(f"keep names {list_names(lacking)}, which is not among {list_names(frame.columns)}")
     options = {"mode": mode, "k": k, "candidates": candidates, "exclude_on": exclude_on}
-    options |= _ranker_options(model, history=history, max_per=max_per)
+    options |= _ranker_options(model, history=getattr(history, "_meta", history), max_per=max_per)
     if target_class is not None:
         options["target_class"] = target_class
     lazy_exclude = isinstance(exclude, dd.DataFrame)
     meta = _lists(model, frame._meta, 0, getattr(exclude, "_meta", exclude), keep, options)
 
     contexts = frame.to_delayed()
-    parcel, shared_options = shared(Parcel.of(model, len(contexts))), shared(options)
+    parcel = shared(Parcel.of(model, len(contexts)))
     if check_labels:
         _warn_of_unknown_columns(model, parcel, contexts)
     if lazy_exclude:
@@ -92,12 +154,13 @@ def recommend(
         excluded = _exclusions_by_partition(exclude, exclude_on, ranked, contexts, frame._meta)
     else:
         excluded = [None if exclude is None else shared(exclude)] * len(contexts)
+    by_partition = _options_by_partition(model, options, history, contexts, frame._meta)
     lengths = dask.delayed(np.array)([dask.delayed(len)(part) for part in contexts])
     parts = [
-        dask.delayed(_list_partition)(parcel, part, lengths, number, banned, keep, shared_options)
-        for number, (part, banned) in enumerate(zip(contexts, excluded, strict=True))
+        dask.delayed(_list_partition)(parcel, part, lengths, number, banned, keep, own)
+        for number, (part, banned, own) in enumerate(zip(contexts, excluded, by_partition, strict=True))
     ]
-    return _from_partitions(parts, meta)
+    return from_partitions(parts, meta)
 
 
 def _check_arguments(model: Any, frame: Any, target_class: Any) -> None:
@@ -119,12 +182,6 @@ def _read_columns(model: Model[Any]) -> list[Name]:
     """The log's, and those of a ranker's side tables, which describe new items and users."""
     described = [*model.attributes_, *model._fitted.current.users.columns] if isinstance(model, CMFRanker) else []
     return list(dict.fromkeys([*model._fitted.encoder.columns, *described]))
-
-
-def _from_partitions(parts: list[Delayed], meta: Partition) -> DaskFrame:
-    # Dask would turn labels that pandas holds as objects, such as dates, into text.
-    with dask.config.set({"dataframe.convert-string": False}):
-        return dd.from_delayed(parts, meta=meta, verify_meta=False)
 
 
 def _scores(model: Any, events: Partition, target_class: Any, options: dict[str, Any]) -> Any:
@@ -164,21 +221,24 @@ def _list_partition(
     return _lists(parcel.open(contexts), contexts, int(lengths[:number].sum()), exclude, keep, options)
 
 
+def _options_by_partition(
+    model: Any, options: dict[str, Any], history: Any, contexts: list[Delayed], meta: Partition
+) -> list[Delayed]:
+    common = shared(options)
+    if not isinstance(history, dd.DataFrame):
+        return [common] * len(contexts)
+    if model.user_ not in history.columns or model.user_ not in meta.columns:
+        raise ValueError("history is matched to the contexts by user, so both need the user's column")
+    return [dask.delayed(dict)(common, history=own) for own in matching_rows(history, [model.user_], contexts, meta)]
+
+
 def _exclusions_by_partition(
     exclude: DaskFrame, exclude_on: Any, ranked: Name, contexts: list[Delayed], meta: Partition
 ) -> list[Delayed]:
-    """For each partition of contexts, only the excluded events that match one of them."""
     keys = key_columns(as_table(exclude._meta), exclude_on, as_table(meta), ranked)
-    exclude = exclude[[*keys, ranked]]
     if not keys:
-        return list(exclude.drop_duplicates(split_out=1).to_delayed()) * len(contexts)
-    wanted = [dask.delayed(_distinct_keys)(part, keys, number) for number, part in enumerate(contexts)]
-    matched = exclude.merge(_from_partitions(wanted, _distinct_keys(meta, keys, 0)), on=keys)
-    return list(matched.set_index(_PARTITION, divisions=list(range(len(contexts) + 1))).to_delayed())
-
-
-def _distinct_keys(contexts: Partition, keys: list[Name], number: int) -> Partition:
-    return contexts[keys].drop_duplicates().assign(**{_PARTITION: number})
+        return list(exclude[[ranked]].drop_duplicates(split_out=1).to_delayed()) * len(contexts)
+    return matching_rows(exclude[[*keys, ranked]], keys, contexts, meta)
 
 
 def _warn_of_unknown_columns(model: Model[Any], parcel: Delayed, partitions: list[Delayed]) -> None:

@@ -30,7 +30,7 @@ class PackedEvents(NamedTuple):
     def joined(self, other: "PackedEvents") -> "PackedEvents":
         columns = pa.concat_tables([self.columns, other.columns], promote_options="permissive")
         weights = None if self.weights is None and other.weights is None else np.append(self.counts, other.counts)
-        return PackedEvents(self.names, columns, weights, self.n_events + other.n_events)._summed()
+        return PackedEvents(self.names, columns, weights, self.n_events + other.n_events)
 
     @property
     def counts(self) -> Array:
@@ -40,16 +40,21 @@ class PackedEvents(NamedTuple):
     def table(self) -> Table:
         return Table(dict(zip(self.names, self.columns.columns, strict=True)), len(self.columns), "pandas")
 
-    def _summed(self) -> "PackedEvents":
-        """With each distinct row once, if there are many and that halves them."""
-        keys = self.columns.column_names
-        if len(self.columns) < SUMMED_FROM or any(map(pa.types.is_nested, self.columns.schema.types)):
-            return self
-        weighted = self.columns.unify_dictionaries().append_column("weight", to_arrow(self.counts))
+    def summed_with(self, other: "PackedEvents") -> "PackedEvents":
+        """`joined`, with each distinct row once, if there are many and that halves them."""
+        both = self.joined(other)
+        keys = both.columns.column_names
+        if len(both.columns) < SUMMED_FROM or any(map(pa.types.is_nested, both.columns.schema.types)):
+            return both
+        weighted = both.columns.unify_dictionaries().append_column("weight", to_arrow(both.counts))
         summed = weighted.group_by(keys, use_threads=False).aggregate([("weight", "sum")])
-        if 2 * len(summed) > len(self.columns):
-            return self
-        return self._replace(columns=summed.select(keys), weights=to_floats(combined(summed["weight_sum"])))
+        if 2 * len(summed) > len(both.columns):
+            return both
+        return both._replace(columns=summed.select(keys), weights=to_floats(combined(summed["weight_sum"])))
+
+
+def pack(events: Partition, weights: Array | None, number: int, n_threads: int) -> PackedEvents:
+    return PackedEvents.of(events, weights)
 
 
 def _packed(column: ArrowArray) -> ArrowArray:

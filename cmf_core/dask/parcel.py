@@ -14,7 +14,7 @@ from cmf_core.tables.encoder import Encoder
 class _QuietEncoder(Encoder):
     """That a partition has no known label says nothing about the frame."""
 
-    def warn_unknown(self, position: int) -> None:
+    def warn_unmatched(self, message: str) -> None:
         pass
 
 

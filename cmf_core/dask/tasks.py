@@ -49,6 +49,12 @@ def shared(value: Any) -> Delayed:
     return dask.delayed(value, traverse=False)
 
 
+def from_partitions(parts: list[Delayed], meta: Any, divisions: Any = None) -> DaskFrame:
+    # Dask would turn labels that pandas holds as objects, such as dates, into text.
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed(parts, meta=meta, divisions=divisions, verify_meta=False)
+
+
 def freeze(value: Any) -> bytes:
     """As bytes, a result has a size that Dask can see, and no later task can change it."""
     return bytes(cloudpickle.dumps(value))  # unlike pickle, it also takes a subclass defined in a notebook

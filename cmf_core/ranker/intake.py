@@ -72,6 +72,7 @@ class Intake(NamedTuple):
     end: float | None  # of the log so far, if there is one
     cells: dict[int, Cells]  # the columns that have been read already
     by_majority: bool = False  # attributes that were found in the data may have stray values
+    undated: float | None = None  # the time of an event that has none, if the rest of the log has settled it
 
     def read(self, batch: Batch, before: Stock) -> Stock:
         """The batch's events, and the side tables with its rows. Faults are found before labels are added."""
@@ -82,7 +83,7 @@ class Intake(NamedTuple):
         if batch.events is not None:
             if schema.attributes and self.end is not None:
                 items.read(batch.events.select(schema.attributes))
-            events, rows = self._events(batch.events, batch.weights)
+            events, rows = self.events(batch.events, batch.weights)
             for name in schema.attributes if events.size else ():
                 items = self._with_attribute(items, name, batch.events, events, np.arange(batch.events.n_rows)[rows])
         items = items if of_items is None else items.added(of_items.keys.add(), of_items.terms)
@@ -110,7 +111,7 @@ class Intake(NamedTuple):
         side = side.planned(described, self.roles, {})
         return side, _Rows(keys, side.read(described, adding=True))
 
-    def _events(self, table: Table, weights: Array | None) -> tuple[Events, Array | slice]:
+    def events(self, table: Table, weights: Array | None, adding: bool = True) -> tuple[Events, Array | slice]:
         if (clock := self.reader.schema.time) is not None:
             times = np.nan_to_num(self.reader.encoder.modes[clock].values(table))
             # A stand-in such as 2099-01-01 would become the end of the log, and make every other event look ancient.
@@ -119,12 +120,12 @@ class Intake(NamedTuple):
             ):
                 cause = "which is years after both today and the rest of the log; mend it, or leave it empty"
                 raise table.sourced(self.reader.name(clock)).error(int(times.argmax()), cause)
-        events, rows, _ = self.reader.events(table, True, self.cells)
+        events, rows, _ = self.reader.events(table, adding, self.cells)
         if weights is not None:
             events = events._replace(weights=self.weighing.scaled(weights[rows]))
         if events.times is not None and (missing := np.isnan(events.times)).any():
             # With no time, an event of the first fit is as old as any, and a later one has just happened.
-            earliest = 0 if missing.all() else events.times[~missing].min()
+            earliest = self.undated or (0 if missing.all() else events.times[~missing].min())
             events = events._replace(times=np.where(missing, earliest if self.end is None else self.end, events.times))
         return events, rows
 

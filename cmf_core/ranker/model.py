@@ -12,7 +12,7 @@ from cmf_core._warnings import warn
 from cmf_core.base.model import Model, check_sample_weight
 from cmf_core.ranker.answers import Answers
 from cmf_core.ranker.fitted import FittedRanker
-from cmf_core.ranker.intake import Batch
+from cmf_core.ranker.intake import Batch, Stock
 from cmf_core.ranker.schema import Settings
 from cmf_core.tables.roles import given_roles
 from cmf_core.tables.table import Table, as_table
@@ -123,19 +123,7 @@ class CMFRanker(Model[FittedRanker]):
         -------
         self
         """
-        if not isinstance(self.repeats, bool | np.bool_) and self.repeats != "auto":
-            raise ValueError(f"repeats must be True, False or 'auto', not {self.repeats!r}")
-        batch = _batch(as_table(events).with_index(), items, users, sample_weight)
-        if batch.events is None:
-            raise ValueError("every sample_weight is zero: there are no events to learn from")
-        settings = Settings(self.mode, self.attributes, self.user, self.time, self.order, self.goal, self.roles)
-        repeats = None if isinstance(self.repeats, str) else bool(self.repeats)
-        fitted, stock = FittedRanker.start(
-            batch, settings, repeats, check_random_state(self.random_state), self.n_threads
-        )
-        if self.goal and stock.events.kinds is not None and stock.events.kinds.all():
-            wanted = " and ".join(f"{labels!r} in {name!r}" for name, labels in self.goal.items())
-            raise ValueError(f"no event has {wanted}, as goal asks, so there is nothing to learn to predict")
+        fitted, stock = start_fit(self, events, items, users, sample_weight)
         fitted.learn(stock, self.n_threads, self.progress)
         self._fit_result = fitted
         return self
@@ -175,6 +163,7 @@ class CMFRanker(Model[FittedRanker]):
         if events is None and items is None and users is None:
             raise ValueError("give events, items or users to learn from")
         fitted = self._fitted
+        fitted.require_histories("partial_fit", "fit it again there")
         table = None if events is None else fitted.encoder.match(events, strict=True)
         with fitted.noting_interrupts():
             fitted.add(_batch(table, items, users, sample_weight), given_roles(self.roles))
@@ -190,6 +179,7 @@ class CMFRanker(Model[FittedRanker]):
         self
         """
         fitted = self._fitted
+        fitted.require_histories("refit", "fit it again there")
         with fitted.lock:
             fitted.learn(fitted.stock(), self.n_threads, self.progress)
         return self
@@ -374,6 +364,26 @@ class CMFRanker(Model[FittedRanker]):
     def contexts_(self) -> list[Name]:
         """The modes that were found to tell something of the item, when a request gives them."""
         return [self.modes_[self._fitted.reader.schema.contexts[place]] for place in self._fitted.traits.contexts]
+
+
+def start_fit(
+    model: CMFRanker, events: TableLike, items: TableLike, users: TableLike, sample_weight: ArrayLike | None
+) -> tuple[FittedRanker, Stock]:
+    """Check the parameters and read the tables. The result has yet to learn from the stock."""
+    if not isinstance(model.repeats, bool | np.bool_) and model.repeats != "auto":
+        raise ValueError(f"repeats must be True, False or 'auto', not {model.repeats!r}")
+    batch = _batch(as_table(events).with_index(), items, users, sample_weight)
+    if batch.events is None:
+        raise ValueError("every sample_weight is zero: there are no events to learn from")
+    settings = Settings(model.mode, model.attributes, model.user, model.time, model.order, model.goal, model.roles)
+    repeats = None if isinstance(model.repeats, str) else bool(model.repeats)
+    fitted, stock = FittedRanker.start(
+        batch, settings, repeats, check_random_state(model.random_state), model.n_threads
+    )
+    if model.goal and stock.events.kinds is not None and stock.events.kinds.all():
+        wanted = " and ".join(f"{labels!r} in {name!r}" for name, labels in model.goal.items())
+        raise ValueError(f"no event has {wanted}, as goal asks, so there is nothing to learn to predict")
+    return fitted, stock
 
 
 def _batch(events: Table | None, items: TableLike, users: TableLike, sample_weight: ArrayLike | None) -> Batch:

@@ -2,19 +2,18 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmf_core._types import Array, Name
-from cmf_core._warnings import warn
+from cmf_core._types import Array, Document, Name
 from cmf_core.base.coding import Coding, Codings
 from cmf_core.flattenings.histories import Events, Histories
 from cmf_core.ranker.requests import Requests
 from cmf_core.ranker.schema import Schema
 from cmf_core.tables.arrays import is_valid
 from cmf_core.tables.cells import Cells
-from cmf_core.tables.encoder import Encoder, UnknownLabelsWarning
+from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.numbering import numbering_of
 from cmf_core.tables.table import Table, list_names
 from cmf_core.tables.text import simple_text
@@ -104,6 +103,9 @@ class Reader(NamedTuple):
     encoder: Encoder
     codings: Codings
     schema: Schema
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (self.encoder.to_document(), self.codings.to_document(), self.schema)
 
     def name(self, position: int) -> Name:
         return self.encoder.modes[position].column
@@ -232,10 +234,8 @@ class Reader(NamedTuple):
         assert owners is not None
         histories, groups, n_groups = people.grouped_with(owners)
         groups = np.where(owners.present(), groups, -1)[rows]
-        if (
-            groups.max(initial=-1) < 0 and len(requests.users) and len(requests.users) <= FEW
-        ):  # a batch may well have none
-            warn("no user in history is among the contexts, so it has no effect", UnknownLabelsWarning)
+        if groups.max(initial=-1) < 0 and 0 < len(requests.users) <= FEW:  # a batch may well have none
+            self.encoder.warn_unmatched("no user in history is among the contexts, so it has no effect")
         if events.size and events.items.max() < 0:
             self.encoder.warn_unknown(schema.item)
         events = events._replace(users=groups, items=np.where(events.items < n_items, events.items, np.int32(-1)))
@@ -244,3 +244,8 @@ class Reader(NamedTuple):
         if events.times is not None:  # those with no time are the latest
             events = events._replace(times=np.where(np.isnan(events.times), np.inf, events.times))
         return requests._replace(histories=histories, given=Histories.of(events, n_groups))
+
+
+def _restored(of_encoder: Document, of_codings: list[Document | None], schema: Schema) -> Reader:
+    encoder = Encoder.from_document(of_encoder)
+    return Reader(encoder, Codings.from_document(of_codings, encoder.vocabularies), schema)

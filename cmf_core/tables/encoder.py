@@ -153,7 +153,10 @@ class Encoder:
         mode = self.modes[position]
         if mode.part == "label":
             message = f"no label in column {mode.column!r} was seen in training; scores come from the other columns"
-            warn(message, UnknownLabelsWarning)
+            self.warn_unmatched(message)
+
+    def warn_unmatched(self, message: str) -> None:
+        warn(message, UnknownLabelsWarning)
 
     def blank(self) -> "Encoder":
         """The same roles and bins, with no labels."""

@@ -187,8 +187,24 @@ def test_evaluate_splits_by_whole_numbers(cli, ratings):
     assert "--split time needs --by" in cli("evaluate a.csv --target rating --split time").error
 
 
-def test_real_ratings_with_nulls_and_day_first_dates(cli, shared_data):
-    path, columns = shared_data / "sts" / "Data_STS.csv", "userID,itemID,creationDate"
+def test_real_ratings_with_nulls_and_day_first_dates(cli, real_data):
+    path, columns = real_data / "sts" / "Data_STS.csv", "userID,itemID,creationDate"
     assert "holds 'NULL'" in cli(f"fit '{path}' -o m --target rating --columns {columns}").error
     cli(f"fit '{path}' -o m --target rating --columns {columns} --na NULL")
     assert load("m").roles_["creationDate"] == "time"
+
+
+def test_a_stream_of_files_sorted_by_class(cli, monkeypatch):
+    monkeypatch.setattr("cmf_core.cli.streaming.FIRST_EVENTS", 6000)
+    monkeypatch.setattr("cmf_core.files.source.BATCH_ROWS", 2500)
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"user": rng.integers(900, size=16_000), "price": rng.random(16_000), "w": 2})
+    chances = 0.1 + 0.5 * (log["user"] % 2) + 0.3 * log["price"]
+    log = log.assign(y=np.where(rng.random(16_000) < chances, "yes", "no")).sort_values("y")
+    log.to_csv("a.csv", index=False)
+    assert "CMFClassifier of 16,000 events" in cli("fit a.csv -o m --target y --weight w --stream").err
+    cli("fit a.csv -o whole --target y --weight w")
+    ours, theirs = (np.abs(cli(f"predict {m} a.csv").frame["score"] - chances[log.index].array) for m in ("m", "whole"))
+    assert ours.mean() < 1.5 * theirs.mean() < 0.06  # a constant is off by 0.25
+    assert "reads its files twice" in cli("fit - -o m --target y --stream").error
+    assert "--stream is for a --target" in cli("fit a.csv -o m --mode user --stream").error

@@ -86,8 +86,8 @@ def test_roles_and_user_are_the_same_everywhere(cli, seed, clock, ids, extras):
         ("dunnhumby/transactions_sample.csv.gz", "product_id", "household_id", "transaction_timestamp"),
     ],
 )
-def test_raw_logs_need_only_the_ranked_column(cli, shared_data, path, mode, user, time):
-    said = cli(f"fit '{shared_data / path}' -o m --mode {mode}").err
+def test_raw_logs_need_only_the_ranked_column(cli, real_data, path, mode, user, time):
+    said = cli(f"fit '{real_data / path}' -o m --mode {mode}").err
     assert f"user: {user}" in said
     assert f"{time} (time" in said
     facts = json.loads(cli("info m --json").out)

@@ -97,8 +97,7 @@ def test_a_ranker_takes_a_history_caps_and_side_columns(client, split):
     scores = predict(model, split(events, *CUTS), history=cart).compute()
     np.testing.assert_allclose(scores, model.query(events, cart), atol=1e-5)
     assert not np.allclose(scores, model.query(events), atol=1e-3)
-    with pytest.raises(TypeError, match="history must be a dense table in memory"):
-        predict(model, split(events), history=split(cart))
+    np.testing.assert_array_equal(predict(model, split(events, *CUTS), history=split(cart, 30)).compute(), scores)
     with pytest.raises(ValueError, match="only a ranker takes max_per"):
         recommend(MAKERS["cmf"](), split(CONTEXTS), "item", max_per={"genre": 1})
 

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from logs import make_log, with_genre_lists
+from sklearn.metrics import roc_auc_score
 
 import cmf_core
 from cmf_core import CMF, CMFClassifier, CMFRanker, CMFRegressor
-from cmf_core.dask import fit, packing
+from cmf_core.dask import estimators, fit, packing, predict, ranker, recommend, shards
 from cmf_core.evaluation.metrics import ndcg
+from cmf_core.ranker import corpus
 
 LOG = with_genre_lists(make_log(900))
 # Empty first, in the middle and last; a run of four empty ones; and enough for two levels of joins.
@@ -29,8 +31,8 @@ def tasteful_log(n_events, seed):
 TRAINING, HELD_OUT = tasteful_log(20_000, 0), tasteful_log(20_000, 1)
 
 
-def ndcg_of(ranker):
-    lists = ranker.recommend(HELD_OUT[["user", "weekend"]])
+def ndcg_of(model, history=None):
+    lists = model.recommend(HELD_OUT[["user", "weekend"]], history=history)
     hits = lists[lists["item"].to_numpy() == HELD_OUT["item"].to_numpy()[lists["row"]]]
     return ndcg(hits["row"].to_numpy(), hits["rank"].to_numpy(), np.ones(len(HELD_OUT), int), 10)
 
@@ -144,10 +146,106 @@ def test_the_scheduler_does_not_change_the_ranker(client, split):
         np.testing.assert_array_equal(fit(CMFRanker(), frame).query(LOG), on_cluster.query(LOG))
 
 
-@pytest.mark.parametrize("model", [CMFClassifier(), CMFRegressor(), CMF, "cmf"])
-def test_other_models_are_refused(split, model):
-    with pytest.raises(TypeError, match=r"only a CMF\(\) or a CMFRanker\(\) can be fitted on Dask"):
-        fit(model, split(LOG))
+@pytest.mark.parametrize(
+    ("model", "arguments", "message"),
+    [
+        (CMF, {}, "not the class CMF"),
+        (CMFClassifier(), {}, "needs a target"),
+        (CMFRegressor(), {"target": "y"}, "'y', which is not among the columns"),
+        (CMFRanker(), {"target": "item"}, "takes no target"),
+        (CMFRanker(), {"keep_histories": "no"}, "must be True, False or 'auto'"),
+        (CMFRanker(), {"keep_histories": False, "sample_weight": "weekend"}, "history has no weights"),
+        (CMFRanker(user="who"), {"keep_histories": False}, "user names 'who'"),
+        (CMF(), {"items": {}}, "only a ranker takes items"),
+    ],
+)
+def test_arguments_that_do_not_suit_the_model(split, model, arguments, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        fit(model, split(LOG), **arguments)
+
+
+@pytest.mark.parametrize("model", [CMFClassifier(), CMFRegressor()])
+def test_an_estimator_of_a_short_frame_is_the_local_fit(client, split, model):
+    log = TRAINING[:3000].assign(y=TRAINING["item"][:3000] % 3, w=1 + np.arange(3000) % 2)
+    fitted, events = fit(model, split(log, 0, 500, 501), target="y", sample_weight="w"), log[TRAINING.columns]
+    np.testing.assert_allclose(fitted.raw_score(events), model.fit(events, log["y"], log["w"]).raw_score(events))
+
+
+def test_a_classifier_streams_a_long_frame_that_is_sorted_by_class(client, split, monkeypatch, tmp_path):
+    monkeypatch.setattr(estimators, "FIRST_EVENTS", 8000)
+    training, held_out = (
+        log.assign(y=np.where((log["user"] + log["weekend"] - log["item"]) % 10, "no", "yes"))
+        for log in (TRAINING, HELD_OUT)
+    )
+    training = training.sort_values("y", ignore_index=True)
+    training.loc[19_999, "y"] = "rare"
+    model = fit(CMFClassifier(), killing_a_worker(split(training, *range(2000, 20_000, 2000)), tmp_path, 3), target="y")
+    assert (model.n_events_, model.classes_.tolist()) == (20_000, ["no", "rare", "yes"])
+    local = CMFClassifier().fit(training[TRAINING.columns], training["y"])
+    ours, theirs = (roc_auc_score(held_out["y"] == "yes", own.predict_proba(HELD_OUT)[:, 2]) for own in (model, local))
+    assert ours > theirs - 0.02 > 0.8
+
+
+@pytest.fixture
+def small_shards(monkeypatch):
+    monkeypatch.setattr(ranker, "SAMPLED_EVENTS", 6000)
+    monkeypatch.setattr(shards, "SHARD_EVENTS", 7000)
+    monkeypatch.setattr(corpus, "BLOCK_ENTRIES", 90_000)
+
+
+def timed(log):
+    """With guests, and with an item and a context that a sample of the users is sure to lack."""
+    log = log.assign(at=pd.Timestamp("2024") + pd.to_timedelta(np.arange(len(log)), "min"), till=log["item"] % 2)
+    rare = log[-12:].assign(user=np.arange(12), item=1000 + np.arange(12), genre=0, till=2 + np.arange(12))
+    return pd.concat([log.assign(user=log["user"].where(log.index % 50 > 0)), rare], ignore_index=True)
+
+
+@pytest.mark.parametrize("log", [TRAINING, timed(TRAINING)], ids=["plain", "timed"])
+def test_shards_sum_to_the_local_statistics(split, small_shards, log):
+    given = CMFRanker(user="user", attributes={"item": ["genre"]})
+    model = fit(given, split(log, 0, 1, 9000, 15_000), keep_histories=False)
+    ours, theirs = (own._fitted.current.engine.tables for own in (model, given.fit(log)))
+    order = pd.Index(model.labels_["item"]).get_indexer(given.labels_["item"])
+    assert (model.n_events_, ours.log.events.size, sorted(order)) == (len(log), 0, list(range(log["item"].nunique())))
+    assert len(model.labels_["user"]) < 200
+    np.testing.assert_array_equal(ours.counts[order][:, [0, 8, 9]], theirs.counts[:, [0, 8, 9]])
+    np.testing.assert_allclose(ours.counts[order, :3], theirs.counts[:, :3], rtol=0.1)  # the span is the sample's
+    np.testing.assert_allclose(ours.values[order], theirs.values, rtol=1e-4)
+    mine, local = (next(own for own in t.sources[1:] if own.kind == "neighbours") for t in (ours, theirs))
+    np.testing.assert_allclose(mine.by_row[order, 2].mean(), local.by_row[:, 2].mean(), rtol=0.03)
+
+
+def test_a_ranker_in_shards_is_as_good_and_survives_a_killed_worker(
+    client, split, small_shards, local_ranker, tmp_path
+):
+    (tmp_path / "reads").mkdir()
+    frame = split(TRAINING, *range(2000, 20_000, 2000))
+    fit(CMFRanker(user="user"), killing_a_worker(frame, tmp_path / "reads", 4), keep_histories=False).save(
+        tmp_path / "m"
+    )
+    model = cmf_core.load(tmp_path / "m")
+    assert (tmp_path / "reads/5").exists()
+    assert ndcg_of(model, TRAINING) > 0.96 * ndcg_of(local_ranker)
+
+    contexts = HELD_OUT[:300]
+    lists = recommend(model, split(contexts[["user", "weekend"]], 0, 100), history=frame).compute()
+    expected = model.recommend(contexts[["user", "weekend"]], history=TRAINING)
+    pd.testing.assert_frame_equal(lists.reset_index(drop=True), expected)
+    scores = predict(model, split(contexts, 0, 100), history=frame).compute()
+    pd.testing.assert_series_equal(scores, pd.Series(model.query(contexts, TRAINING), name="score"))
+
+
+def test_a_ranker_without_histories_says_what_it_lacks(split, small_shards, monkeypatch):
+    monkeypatch.setattr(ranker, "MOST_GATHERED", 10_000)
+    model = fit(CMFRanker(), split(TRAINING, 9000), items={"item": [0, 999], "shelf": ["a", "b"]})
+    assert (model.user_, model.attributes_) == ("user", ["shelf", "genre"])
+    assert len(model.recommend({"weekend": [True]})["item"]) == len(model.similar([0])["item"]) == 10
+    for call in model.recommend, model.query:
+        with pytest.raises(ValueError, match="pass theirs as history"):
+            call(HELD_OUT[:3])
+    for call, *arguments in (model.partial_fit, LOG), (model.refit,), (model.audience, [0]), (model.score, HELD_OUT):
+        with pytest.raises(ValueError, match="left in its Dask frame"):
+            call(*arguments)
 
 
 @pytest.mark.parametrize("model", [CMF(), CMFRanker()])

@@ -68,8 +68,8 @@ def test_a_split_by_time_matches_one_by_hand(log, options):
     pd.testing.assert_frame_equal(own[["model", "ndcg", "setting"]], report[["model", "ndcg", "setting"]])
 
 
-def test_the_raw_online_retail_file_matches_a_split_by_hand(shared_data):
-    log = pd.read_csv(shared_data / "online-retail" / "onlineretail.csv.gz")
+def test_the_raw_online_retail_file_matches_a_split_by_hand(real_data):
+    log = pd.read_csv(real_data / "online-retail" / "onlineretail.csv.gz")
     report = evaluate(log, mode="StockCode")
     late = pd.to_datetime(log["InvoiceDate"]) >= report["cut"][0]
     assert figures(report) == by_hand(CMFRanker("StockCode"), log[~late], log[late])

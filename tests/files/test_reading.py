@@ -465,6 +465,6 @@ def test_a_late_json_key_is_not_lost_silently(save, monkeypatch):
         ("sts/Data_STS.csv", None, (2534, 28)),
     ],
 )
-def test_real_files_as_they_stand(shared_data, monkeypatch, name, names, shape):
+def test_real_files_as_they_stand(real_data, monkeypatch, name, names, shape):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 1 << 20)
-    assert read_whole([str(shared_data / name)], ReadOptions(names=names)).table.shape == shape
+    assert read_whole([str(real_data / name)], ReadOptions(names=names)).table.shape == shape

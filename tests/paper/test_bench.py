@@ -32,8 +32,8 @@ def movielens(tmp_path_factory):
     return root, events
 
 
-def test_the_papers_results_are_reproduced(shared_data, capsys):
-    results = json.loads(bench(capsys, "--data", shared_data / "ml-100k", "--json").out)["auroc"]
+def test_the_papers_results_are_reproduced(real_data, capsys):
+    results = json.loads(bench(capsys, "--data", real_data / "ml-100k", "--json").out)["auroc"]
     for method in ("HOSVD", "NRI", "NRI+HOSVD", "CMF", "R-CMF"):
         assert results[method]["mean"] == pytest.approx(PUBLISHED_AUROC[method][0], abs=0.006)
 
