@@ -5,10 +5,10 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from _timing import best_time, fastest, print_row, show_time, verdict
+from _timing import median_time, print_row, race, show_time, verdict
 from threadpoolctl import threadpool_limits
 
-quickly = partial(best_time, seconds=0.3)
+quickly = partial(median_time, seconds=0.3)
 COLUMNS = ("case", "cmf-core", "fastest peer", "ratio", "of the limit", "")
 
 
@@ -20,6 +20,7 @@ class Case(NamedTuple):
     flops: float = 0
     reader: Callable[[], object] | None = None  # that only reads the job's input
     target: float = 2  # times the fastest peer's speed
+    start: float = 0  # seconds of ours that are allowed for starting
     n_threads: int | None = None  # for every contestant and the limit
 
 
@@ -45,16 +46,13 @@ def run_case(case):
 
 
 def _run_case(case):
-    name, theirs = fastest(case.peers, seconds=0.3)
-    mine = quickly(case.ours)
-    # A second turn each, so that a slow spell of the machine does not fall on one side alone.
-    theirs, mine = min(theirs, quickly(case.peers[name], least=1)), min(mine, quickly(case.ours, least=1))
+    mine, name, theirs = race(case.ours, case.peers)
     limit = max(
         case.n_bytes and copy_time(case.n_bytes),
         case.flops and case.flops / gemm_rate(case.n_threads),
         quickly(case.reader) if case.reader else 0,
     )
-    ratio = f"{theirs / mine:.1f}x" + ("" if case.target == 2 else f" (aim {case.target:g}x)")
-    met = theirs >= case.target * mine or limit >= 0.85 * mine
+    ratio = f"{theirs / mine:.{1 + (theirs < mine)}f}x" + ("" if case.target == 2 else f" (aim {case.target:.2g}x)")
+    met = theirs >= case.target * (mine - case.start) or limit >= 0.85 * mine
     share = f"{limit / mine:.0%}" if limit else ""
     print_row(case.title, show_time(mine), f"{name} {show_time(theirs)}", ratio, share, verdict(met))

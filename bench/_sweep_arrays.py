@@ -14,13 +14,13 @@ RNG = np.random.default_rng(0)
 
 # Each mode is a size, for an exact one, or (labels, dim, nnz).
 LOGS = [
-    ("order 2, dims 2001 and 1500, nnz 16", 200_000, [(50_000, 2001, 16), (9000, 1500, 16)], {}),
-    ("order 3, no exact mode", 1_000_000, [(9000, 61, 4), (7000, 47, 3), (999, 33, 2)], {}),
-    ("order 4, nnz 1, exact last, 10M", 10_000_000, [(9000, 101, 1), (7000, 99, 1), 7, 3], {}),
-    ("order 4, weights, exact first", 3_000_000, [5, 11, (90_000, 201, 4), (7000, 173, 4)], {"weighted": True}),
-    ("order 4, a hot label, float32", 3_000_000, [(9000, 127, 4), (7000, 127, 4), 19, 2], {"hot": True, "dtype": "f"}),
-    ("order 8, tiny dims", 500_000, [3, (99, 7, 2), 2, (99, 5, 2), 4, (99, 9, 3), 3, (99, 6, 2)], {}),
-    ("order 4, 100 events", 100, [2, (900, 33, 4), (1700, 31, 4), 5], {}),
+    ("order 2, 1500x700, nnz 8", 300_000, [(40_000, 1500, 8), (8000, 700, 8)], {}),
+    ("order 3, no exact mode", 800_000, [(12_000, 53, 4), (3000, 71, 2), (1500, 29, 3)], {}),
+    ("order 4, nnz 1, exact last, 6M", 6_000_000, [(20_000, 131, 1), (5000, 83, 1), 5, 4], {}),
+    ("order 4, weights, exact first", 2_000_000, [3, 13, (60_000, 181, 4), (9000, 149, 4)], {"weighted": True}),
+    ("order 5, a hot label, float32", 2_000_000, [(7000, 93, 4), (4000, 77, 3), 11, 2, 3], {"hot": True, "dtype": "f"}),
+    ("order 7, tiny dims", 400_000, [4, (80, 6, 2), 3, (120, 8, 3), 2, (60, 7, 2), 5], {}),
+    ("order 4, 200 events", 200, [3, (700, 41, 4), (2100, 27, 4), 6], {}),
 ]
 
 
@@ -40,7 +40,7 @@ def random_tensor(shape, dtype=np.float64):
 
 
 def event_cases():
-    arguments = 1_000_000, 301, 5, 0
+    arguments = 1_000_000, 257, 6, 0
     peers = {"NumPy": partial(baselines.random_index, *arguments)}
     yield Case("random_index: 1M labels", partial(tensor.random_index, *arguments), peers)
     for title, n_events, modes, options in LOGS:
@@ -52,25 +52,25 @@ def event_cases():
         yield Case(f"accumulate: {title}", adding, peers, codes.nbytes + x.nbytes)
         peers = {"Numba": partial(any_order.query_numba, x, codes, indexes)}
         yield Case(f"query: {title}", partial(tensor.query, x, codes, indexes), peers, codes.nbytes)
-    shape, ranks = (5001, 3003, 7), (12, 10, 3)
+    shape, ranks = (4201, 2503, 9), (12, 10, 3)
     arguments = (RNG.random((300_000, 3)) ** 2 * shape).astype(int), shape, ranks
     peers = {"SciPy": partial(baselines.sparse_hosvd_scipy, *arguments)}
-    yield Case("sparse_hosvd: 5001x3003x7, 300,000 events", partial(tensor.sparse_hosvd, *arguments), peers)
+    yield Case("sparse_hosvd: 4201x2503x9, 300,000 events", partial(tensor.sparse_hosvd, *arguments), peers)
 
 
 def dense_cases():
-    for shape in [(1501, 997), (37, 301, 113), (7, 5, 6, 3, 8, 5, 4, 9)]:
+    for shape in [(1203, 811), (53, 223, 97), (6, 4, 7, 5, 9, 3, 8, 5)]:
         yield from _pipeline_cases(random_tensor(shape))
-    x = random_tensor((7, 5, 6, 3, 8, 5, 4, 9))
+    x = random_tensor((6, 4, 7, 5, 9, 3, 8, 5))
     peers = {"NumPy": partial(x.sum, (0, 2, 3, 5, 6))}
     yield Case("flatten: order 8 to 3", partial(tensor.flatten, x, [1, 4, 7]), peers, x.nbytes / 2)
-    x, matrix = random_tensor((37, 301, 113)), RNG.random((17, 301))
+    x, matrix = random_tensor((53, 223, 97)), RNG.random((17, 223))
     peers = {"NumPy": partial(np.matmul, matrix, x)}
-    yield Case("mode_dot: 37x301x113 to 17", partial(tensor.mode_dot, x, matrix, 1), peers, 0, 34 * x.size)
+    yield Case("mode_dot: 53x223x97 to 17", partial(tensor.mode_dot, x, matrix, 1), peers, 0, 34 * x.size)
     peers, flops = {"NumPy": partial(baselines.covariance_filters_numpy, x)}, x.size * sum(x.shape)
-    yield Case("covariance_filters: 37x301x113", partial(tensor.covariance_filters, x), peers, 0, flops)
+    yield Case("covariance_filters: 53x223x97", partial(tensor.covariance_filters, x), peers, 0, flops)
     filtering = partial(tensor.filter_state, x), {"NumPy": partial(baselines.filter_state_numpy, x)}
-    yield Case("filter_state, one thread: 37x301x113", *filtering, 0, 3 * flops, n_threads=1)
+    yield Case("filter_state, one thread: 53x223x97", *filtering, 0, 3 * flops, n_threads=1)
 
 
 def _pipeline_cases(x):

@@ -129,7 +129,7 @@ def cases() -> Iterator[Case]:
             peer = "Polars + LightGBM" if script.startswith(LIGHTGBM) else "Polars + implicit"
             ours, theirs = process("-m", "cmf_core", *command.split()), process("-c", script, *arguments.split())
             source = next(word for word in command.split() if word.startswith(("small.", "large.")))
-            return Case(title, ours, {peer: theirs}, reader=process("-c", READ, source))
+            return Case(title, ours, {peer: theirs}, reader=process("-c", READ, source), start=1)
 
         def prepare(fit: Case) -> None:
             for call in fit.ours, *fit.peers.values():

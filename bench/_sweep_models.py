@@ -55,8 +55,8 @@ class Trees:
     def recommend(self, contexts: pd.DataFrame, catalogue: np.ndarray) -> np.ndarray:
         """`catalogue` holds the codes of each item and its genre."""
         pairs = np.repeat(self.encode(contexts), len(catalogue), axis=0)
-        pairs[:, 1:3] = np.tile(catalogue, (len(contexts), 1))
-        scores = self.booster.predict(pairs, raw_score=True).reshape(len(contexts), -1)
+        pairs[:, 1:3] = np.tile(catalogue, (len(contexts["user"]), 1))
+        scores = self.booster.predict(pairs, raw_score=True).reshape(-1, len(catalogue))
         return self.labels["item"].values[np.argsort(-scores, axis=1)[:, :10]]
 
 
@@ -116,30 +116,30 @@ def survey(n_events: int, sizes: list[int]) -> tuple[pd.DataFrame, np.ndarray]:
 
 
 def fitting_cases() -> Iterator[Case]:
-    table, rating = survey(3000, [200, 100, 7, 5, 4, 3, 3, 2])
+    table, rating = survey(4000, [300, 80, 9, 6, 4, 3, 2])
     yield Case(
-        "classifier fit, 3,000 x 8, a hot label",
+        "classifier fit, 4,000 x 7, a hot label",
         partial(CMFClassifier().fit, table, rating > 0),
         {"LightGBM": partial(boosted, table, rating > 0)},
     )
-    table, rating = survey(20_000, [1000, 500])
+    table, rating = survey(30_000, [1400, 400])
     table["tags"] = [(f"a{int(item) % 7}", f"b{int(item) % 5}") for item in table["column1"]]
     weights = np.arange(len(table)) % 3 + 1.0
     yield Case(
-        "regressor fit, 20,000 x 3, weights and lists",
+        "regressor fit, 30,000 x 3, weights and lists",
         partial(CMFRegressor().fit, table, rating, weights),
         {"LightGBM": partial(boosted, table, rating, weights)},
     )
-    table, rating = survey(20_000, [1000, 500])
+    table, rating = survey(30_000, [1400, 400])
     classes = np.digitize(rating, np.quantile(rating, [0.25, 0.5, 0.75]))
     yield Case(
-        "classifier fit, 20,000 x 2, four classes",
+        "classifier fit, 30,000 x 2, four classes",
         partial(CMFClassifier().fit, table, classes),
         {"LightGBM": partial(boosted, table, classes, objective="multiclass", num_class=4)},
     )
-    table, liked = rated_frame(500_000)
+    table, liked = rated_frame(400_000)
     yield Case(
-        "classifier fit, 500,000 x 5",
+        "classifier fit, 400,000 x 5",
         partial(CMFClassifier().fit, table, liked),
         {"LightGBM": partial(boosted, table, liked)},
         target=1,
@@ -149,13 +149,13 @@ def fitting_cases() -> Iterator[Case]:
 def estimator_cases() -> Iterator[Case]:
     from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
-    table, liked = rated_frame(100_000)
+    table, liked = rated_frame(125_000)
     model, trees = CMFClassifier().fit(table, liked), Trees(table, liked)
     hundred = table[:100].assign(user=table["user"][:100].where(np.arange(100) % 5 > 0, -7))
     batches = {
         "1 event as a dict": table[:1].to_dict("list"),
         "100, some unknown": hundred,
-        "1M": pd.concat([table] * 10, ignore_index=True),
+        "1M": pd.concat([table] * 8, ignore_index=True),
     }
     for title, batch in batches.items():
         peers = {"LightGBM": partial(trees.predict, batch)}
@@ -166,6 +166,8 @@ def estimator_cases() -> Iterator[Case]:
     catalogue, contexts = trees.encode(table.drop_duplicates("item"))[:, 1:3], table[:100]
     peers = {"LightGBM": partial(trees.recommend, contexts, catalogue)}
     yield Case("classifier recommend, 100", partial(model.recommend, contexts, "item"), peers)
+    peers = {"LightGBM": partial(trees.recommend, one := batches["1 event as a dict"], catalogue)}
+    yield Case("classifier recommend, 1 as a dict", partial(model.recommend, one, "item"), peers)
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model")
@@ -173,6 +175,7 @@ def estimator_cases() -> Iterator[Case]:
             "classifier save and load",
             lambda: (model.save(path), load(path)),
             {"pickled LightGBM": lambda: (path.write_bytes(pickle.dumps(trees)), pickle.loads(path.read_bytes()))},
+            target=1 / 3,
         )
     peers = {"LightGBM refit": lambda: trees.booster.refit(trees.encode(contexts), liked[:100])}
     yield Case("classifier partial_fit, 100", partial(model.partial_fit, contexts, liked[:100]), peers)
@@ -183,11 +186,11 @@ def estimator_cases() -> Iterator[Case]:
         return [metric(liked[~training], chances) for metric in (roc_auc_score, average_precision_score, log_loss)]
 
     peers = {"LightGBM": judge_trees}
-    yield Case("evaluate, 100,000 x 5", partial(evaluate, table.assign(liked=liked), target="liked"), peers)
+    yield Case("evaluate, 125,000 x 5", partial(evaluate, table.assign(liked=liked), target="liked"), peers)
 
 
 def ranker_cases() -> Iterator[Case]:
-    small, log = pd.DataFrame(planted_log(5000, 300, 200)), pd.DataFrame(planted_log(200_000, 5000, 4000))
+    small, log = pd.DataFrame(planted_log(8000, 400, 300)), pd.DataFrame(planted_log(250_000, 7000, 6000))
     for events in (small, log):
         peers = {"ALS": partial(Factors, events)}
         yield Case(f"ranker fit, {len(events):,}", partial(CMFRanker().fit, events), peers)
@@ -198,7 +201,7 @@ def ranker_cases() -> Iterator[Case]:
         yield Case(f"ranker recommend, {n}", partial(model.recommend, {"user": users}), peers)
     items = log["item"][:100].tolist()
     yield Case("similar, 100", partial(model.similar, items), {"ALS": partial(als.similar, items)})
-    for title, events in {"20,000, four a user": log[:20_000], "1M": pd.concat([log] * 5, ignore_index=True)}.items():
+    for title, events in {"20,000, three a user": log[:20_000], "1M": pd.concat([log] * 4, ignore_index=True)}.items():
         peers = {"ALS": partial(als.query, events)}
         yield Case(f"ranker query, {title}", partial(model.query, events), peers, bytes_of(events))
     yield Case(

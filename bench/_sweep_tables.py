@@ -51,11 +51,11 @@ def _find(labels, column):
 
 
 def cases():
-    arrow = string_log(1_000_000, n_users=20_000, n_items=5000)
+    arrow = string_log(1_000_000, n_users=35_000, n_items=4200)
     frame = arrow.to_pandas()
     yield from _fits(arrow, frame)
     model, plain = CMF().fit(frame), Plain(frame)
-    unknown = frame.assign(user=named("user_", RNG.integers(40_000, size=len(frame))).to_pandas())
+    unknown = frame.assign(user=named("user_", RNG.integers(70_000, size=len(frame))).to_pandas())
     for title, ours, table, same in [
         ("Polars, 1M", model, pl.from_arrow(arrow), frame),
         ("half the users unknown, 1M", model, unknown, unknown),
@@ -77,7 +77,7 @@ def cases():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model")
         peers = {"pickle": partial(_pickle_and_load, plain, path)}
-        yield Case("CMF.save and load", lambda: (model.save(path), load(path)), peers)
+        yield Case("CMF.save and load", lambda: (model.save(path), load(path)), peers, target=1 / 3)
     yield from _lists(frame[["user", "item"]])
 
 

@@ -1,20 +1,18 @@
 """Timing and reporting shared by the benchmarks."""
 
 import gc
-import importlib.util
 import multiprocessing
 import os
+import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from types import ModuleType
 from typing import TypeVar
 
 T = TypeVar("T")
 
-SHARED = Path(os.environ.get("CMF_CORE_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
@@ -25,36 +23,33 @@ def fair_environment() -> None:
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
 
 
-def shared_module(name: str) -> ModuleType:
-    """One of the files that come with the real data sets, which may not be redistributed."""
-    path = SHARED / f"{name}.py"
-    spec = importlib.util.spec_from_file_location(name, path)
-    if not path.exists() or spec is None or spec.loader is None:
-        sys.exit(f"{path} is missing; set CMF_CORE_SHARED to the folder that holds it")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+def median_times(*functions: Callable[[], object], seconds: float = 0.6, turns: int = 3) -> list[float]:
+    """Each one's median call. They take turns, so that a slow spell of the machine does not fall on one alone."""
+    times: list[list[float]] = [[] for _ in functions]
+    for _ in range(turns):
+        for function, own in zip(functions, times, strict=True):
+            gc.collect()
+            time.sleep(0.12 * (len(functions) > 1))  # lets the previous contestant's threads stop spinning
+            stop = time.perf_counter() + seconds / turns
+            while (start := time.perf_counter()) < stop:
+                function()
+                own.append(time.perf_counter() - start)
+    return [statistics.median(own) for own in times]
 
 
-def best_time(function: Callable[[], object], seconds: float = 0.5, least: int = 3) -> float:
-    """The shortest of at least `least` calls, repeated for `seconds`."""
-    gc.collect()
-    time.sleep(0.15)  # lets the previous contestant's threads stop spinning
-    times: list[float] = []
-    while len(times) < least or sum(times) < seconds:
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def median_time(function: Callable[[], object], seconds: float = 0.6, turns: int = 3) -> float:
+    return median_times(function, seconds=seconds, turns=turns)[0]
 
 
-def fastest(peers: dict[str, Callable[[], object]], **options: float) -> tuple[str, float]:
-    """The quickest peer and its time. One that is three times slower after a warm call is not timed further."""
-    first = {name: best_time(peer, 0, 2) for name, peer in peers.items()}
-    close = [name for name in peers if first[name] < 3 * min(first.values())]
-    times = {name: min(first[name], best_time(peers[name], **{"least": 1, **options})) for name in close}
-    name = min(times, key=times.__getitem__)
-    return name, times[name]
+def race(ours: Callable[[], object], peers: dict[str, Callable[[], object]]) -> tuple[float, str, float]:
+    """Our median time, and the name and median time of the quickest peer. One three times slower is dropped early."""
+    for function in ours, *peers.values():
+        function()  # which compiles it or fills its caches
+    if len(peers) > 1:
+        first = {name: median_time(peer, 0.02, 1) for name, peer in peers.items()}
+        peers = {name: peer for name, peer in peers.items() if first[name] < 3 * min(first.values())}
+    mine, *theirs = median_times(ours, *peers.values())
+    return mine, *min(zip(peers, theirs, strict=True), key=lambda pair: pair[1])
 
 
 def in_fresh_process(function: Callable[..., T], *arguments: object) -> tuple[T, int]:

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 from _logs import string_log
-from _timing import best_time, fair_environment, in_fresh_process, print_header, print_row, show_time, verdict, wanted
+from _timing import fair_environment, in_fresh_process, median_time, print_header, print_row, show_time, verdict, wanted
 
 from cmf_core import CMF
 
@@ -31,10 +31,10 @@ def fit():
 
     table = string_log(10_000_000)
     frames = {"pandas": table.to_pandas(), "Polars": pl.from_arrow(table)}
-    theirs = best_time(partial(peer, frames["pandas"]))
+    theirs = median_time(partial(peer, frames["pandas"]))
     print_header("fit of 10M rows of text", "cmf-core", "factorize + baselines", "ratio", "target", "")
     for name, frame in frames.items():
-        mine = best_time(partial(ours, frame))
+        mine = median_time(partial(ours, frame))
         print_row(name, show_time(mine), show_time(theirs), f"{theirs / mine:.1f}x", "3x", verdict(theirs >= 3 * mine))
 
 
@@ -68,8 +68,8 @@ def single():
     print_header("query", "a dict", "a tuple", "under 50 µs", "an event in a batch of 1M")
     for name, model in {"CMF": full, "reduced": full.reduce({"user": 18, "item": 24})}.items():
         forms = dicts, [tuple(event.values()) for event in dicts]
-        times = [best_time(lambda query=model.query, form=form: list(map(query, form))) / len(form) for form in forms]
-        batch = best_time(partial(model.query, table)) / len(table)
+        times = [median_time(lambda query=model.query, form=form: list(map(query, form))) / len(form) for form in forms]
+        batch = median_time(partial(model.query, table)) / len(table)
         print_row(name, *map(show_time, times), verdict(max(times) < 50e-6), f"{batch * 1e9:.0f} ns")
 
 
@@ -99,11 +99,11 @@ def recommend():
     print_header("top 10 of 30,000 for 100,000", "cmf-core", "implicit", "NumPy", "ratio", "target", "")
     for title, width, ranks in (("CMF, 64 positions", 64, None), ("reduced to 32", 32, {"user": 32, "item": 32})):
         factors = [rng.standard_normal((size, width), np.float32) for size in (n_users, n_items)]
-        peers = [best_time(partial(peer, *factors), 0, 1) for peer in (with_implicit, with_numpy)]
+        peers = [median_time(partial(peer, *factors), 0, 1) for peer in (with_implicit, with_numpy)]
         for dtype in ("float32", "float64"):
             model = CMF(dims={"item": n_items}, dtype=dtype).fit(log)
             model = model.reduce(ranks) if ranks else model
-            mine = best_time(partial(model.recommend, {"user": np.arange(n_users)}, "item", exclude=log), 0, 2)
+            mine = median_time(partial(model.recommend, {"user": np.arange(n_users)}, "item", exclude=log), 0, 2)
             ratio = min(peers) / mine
             print_row(
                 f"{title}, {dtype}", show_time(mine), *map(show_time, peers), f"{ratio:.1f}x", "2x", verdict(ratio >= 2)

@@ -11,15 +11,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import prediction_tasks as tasks
+from _data import data_file
 from _logs import rated_log
 from _predictors import METHODS
 from _timing import (
-    SHARED,
     fair_environment,
     in_fresh_process,
     print_header,
     print_row,
-    shared_module,
     show_time,
     verdict,
     wanted,
@@ -53,7 +53,7 @@ TABLES = {
 
 def contest(split, seeds, names, binary, with_numbers=False):
     """By method, an array (seeds, 3): AUROC or minus RMSE, log-loss, and seconds to fit and predict."""
-    tasks, results = shared_module("tasks"), {name: [] for name in names}
+    results = {name: [] for name in names}
     for seed in seeds:
         (train, y), (test, truth) = split(seed=seed)
         y, truth = (tasks.liked(y), tasks.liked(truth)) if binary else (y, truth)
@@ -120,7 +120,7 @@ def draw(contests):
 
 
 def auroc():
-    splits = shared_module("tasks").PREDICTION
+    splits = tasks.PREDICTION
     contest(splits["depaul"], [10], METHODS, True)  # so that no one's time includes an import
     contests = {
         task: contest(
@@ -134,7 +134,7 @@ def auroc():
 
 
 def rmse():
-    splits, names = shared_module("tasks").PREDICTION, ["cmf-core", "myFM"]
+    splits, names = tasks.PREDICTION, ["cmf-core", "myFM"]
     print_scores(
         "RMSE",
         {task: contest(splits[task], SEEDS, names, False) for task in ("ml100k-cold", "ml100k-warm", "depaul")},
@@ -144,12 +144,12 @@ def rmse():
 
 def unseen():
     """MovieLens latest-small, on which no design was chosen."""
-    folder = SHARED / "data" / "ml-latest-small"
+    folder = data_file("ml-latest-small")
     log = pd.read_csv(folder / "ratings.csv").merge(pd.read_csv(folder / "movies.csv"))
     table = log[["userId", "movieId"]].assign(genres=log["genres"].str.split("|").map(tuple))
 
     def split(seed):
-        return shared_module("tasks").split_outcomes(lambda: (table, log["rating"].to_numpy()), 0.8, seed)
+        return tasks.split_outcomes(lambda: (table, log["rating"].to_numpy()), 0.8, seed)
 
     print_scores("AUROC", {"ml-latest-small": contest(split, [0], METHODS, True)}, METHODS)
     print_scores("RMSE", {"ml-latest-small": contest(split, [0], ["cmf-core", "myFM"], False)}, ["cmf-core", "myFM"])
@@ -177,7 +177,6 @@ def tables():
 
 
 def stream():
-    tasks = shared_module("tasks")
     print_header("200 rows, then batches of 1,000", "AUROC", "one fit", "within 0.01", "five orders of the rows")
     for name in "amazon-access", "adult", "ml100k-warm", "depaul":
         (train, y), (test, truth) = tasks.PREDICTION[name](seed=0)
@@ -197,7 +196,6 @@ def stream():
 
 
 def update():
-    tasks = shared_module("tasks")
     print_header(
         "partial_fit of the last tenth",
         "AUROC less a refit's",

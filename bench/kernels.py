@@ -5,7 +5,7 @@ python bench/kernels.py [paper] [log] [wide] [OPERATION ...]
 
 import baselines as peer
 import numpy as np
-from _timing import best_time, fair_environment, fastest, print_header, print_row, show_time, verdict, wanted
+from _timing import fair_environment, median_time, print_header, print_row, race, show_time, verdict, wanted
 
 from cmf_core import tensor
 
@@ -63,7 +63,7 @@ def contests(workload):
 
 def square_gemm_time(flops):
     square = np.random.default_rng(0).random((3072, 3072))
-    return flops * best_time(lambda: square @ square) / (2 * len(square) ** 3)
+    return flops * median_time(lambda: square @ square) / (2 * len(square) ** 3)
 
 
 def main():
@@ -75,10 +75,10 @@ def main():
                 continue
             ours, peers = calls[operation]
             if (workload, operation) == ("wide", "multi_mode_dot"):
-                name, theirs = "square GEMM", square_gemm_time(2 * x.size * sum(x.shape))
+                mine, name, theirs = median_time(ours), "square GEMM", square_gemm_time(2 * x.size * sum(x.shape))
             else:
-                name, theirs = fastest(peers)
-            mine, target = best_time(ours), TARGETS[operation][workload]
+                mine, name, theirs = race(ours, peers)
+            target = TARGETS[operation][workload]
             print_row(
                 workload, operation, show_time(mine), f"{name} {show_time(theirs)}",
                 f"{theirs / mine:.2f}x", f"{target}x", verdict(theirs / mine >= target),

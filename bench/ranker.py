@@ -5,6 +5,8 @@ python bench/ranker.py [public] [blocks] [agreement] [small] [speed] [large]
 On the small tasks, the peers' settings are picked on the first seed's test events, which flatters them.
 """
 
+import contextlib
+import io
 import time
 import warnings
 from functools import partial
@@ -13,20 +15,22 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import prediction_tasks as small_tasks
+import ranking_tasks as tasks
 import scipy.linalg  # noqa: F401  (loads the BLAS that implicit uses, so that a thread limit reaches it)
 import scipy.sparse as sp
 from _logs import planted_log
 from _timing import (
-    best_time,
     fair_environment,
     in_fresh_process,
+    median_times,
     print_header,
     print_row,
-    shared_module,
     show_time,
     verdict,
     wanted,
 )
+from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from cmf_core import CMFRanker, UnknownLabelsWarning
@@ -142,21 +146,32 @@ def with_implicit(task, k=10):
         return as_lists(labels[fit_als(counts).recommend(rows, counts[rows], N=k)[0]])
 
 
+def with_irspack(task, k=10):
+    """Default iALS, of 20 factors. It gets implicit's top-k, which is quicker than its own."""
+    from implicit.cpu.topk import topk
+    from irspack import IALSRecommender
+
+    counts, labels, rows = task.matrix()
+    with threadpool_limits(1, "blas"), contextlib.redirect_stdout(io.StringIO()):
+        model = IALSRecommender(counts, n_threads=cpu_count()).learn()
+        items, users = (np.ascontiguousarray(own) for own in (model.get_item_embedding(), model.get_user_embedding()))
+        return as_lists(labels[topk(items, users[rows], k, filter_query_items=counts[rows])[0]])
+
+
 def public():
-    tasks = shared_module("ranking_tasks")
     print_header("task", "nDCG", "recall", "target", "")
-    for name, target in TARGETS.items():
+    for name in wanted(list(TARGETS)):
         recall, ndcg = tasks.score(tasks.TASKS[name](), tasks.ask_ranker)
-        print_row(name, f"{ndcg:.4f}", f"{recall:.4f}", target, verdict(ndcg >= target))
+        print_row(name, f"{ndcg:.4f}", f"{recall:.4f}", TARGETS[name], verdict(ndcg >= TARGETS[name]))
 
 
 def blocks():
     """On each task's last design split. The last two columns are of logs with contexts and with users' attributes."""
-    tasks, small_tasks, every = shared_module("ranking_tasks"), shared_module("tasks"), features.BLOCKS
+    every = features.BLOCKS
     asks = {name: partial(tasks.score, tasks.TASKS[name](design=True)[-1:], tasks.ask_ranker) for name in ABLATED}
     frappe = Task(*small_tasks.RANKING["frappe-topk"](seed=10), repeats=True)
     asks["frappe"] = lambda: [small_tasks.ndcg_at_10(ours(frappe), frappe.relevant)]
-    asks["new users"] = partial(new_users, small_tasks)
+    asks["new users"] = new_users
     used, finish = set(), Builder.finish
 
     def noting(builder):
@@ -167,51 +182,42 @@ def blocks():
     for name, ask in asks.items():
         used.clear()
         with patch.object(Builder, "finish", noting):
-            whole, losses = ask()[-1], []
+            whole, losses = [*ask()][-1], []
         for block in every:
             with patch.object(features, "BLOCKS", [own for own in every if own != block]):
-                losses.append(f"{1 - ask()[-1] / whole:+.1%}" if block in used else "")
+                losses.append(f"{1 - [*ask()][-1] / whole:+.1%}" if block in used else "")
         print_row(name, f"{whole:.4f}", *losses)
 
 
-def new_users(tasks):
+def new_users():
     """MovieLens 100K's likes, for a fifth of its users from their age, gender and occupation alone."""
-    table, ratings = tasks.movielens(side_columns=True)
-    likes, new = table[ratings >= tasks.LIKE], table["user"] % 5 == 0
+    table, ratings = small_tasks.movielens(side_columns=True)
+    likes, new = table[ratings >= small_tasks.LIKE], table["user"] % 5 == 0
     users = table[["user", "age", "gender", "occupation"]].drop_duplicates()
     return [CMFRanker().fit(likes.loc[~new, ["user", "item"]], users=users).score(likes.loc[new, ["user", "item"]])]
 
 
 def agreement():
     """For 500 lists of each task's first design split."""
-    tasks, fit = shared_module("ranking_tasks"), CMFRanker.fit
     print_header("task", "places of the top 10 that scoring every item gives too", "target", "")
     for name in TARGETS:
-        split, models = tasks.TASKS[name](design=True)[0], []
-        split = split._replace(users=split.users[:500], k=10)
-
-        def fit_once(model, *tables, models=models, **named):
-            models[:] = models or [fit(model, *tables, **named)]
-            return models[0]
-
-        with patch.object(CMFRanker, "fit", fit_once):
-            short = tasks.ask_ranker(split)
-            every = split.train["item"].unique() if split.candidates is None else split.candidates
-            with patch.object(lists, "MOST_SCORED", len(every)):
-                whole = tasks.ask_ranker(split._replace(candidates=every))
+        split = tasks.TASKS[name](design=True)[0]
+        split, model = split._replace(users=split.users[:500], k=10), tasks.fit_ranker(split)
+        short = tasks.lists_of(model, split)
+        every = split.train["item"].unique() if split.candidates is None else split.candidates
+        with patch.object(lists, "MOST_SCORED", len(every)):
+            whole = tasks.lists_of(model, split._replace(candidates=every))
         share = len(short.merge(whole, on=["row", "item"])) / len(whole)
         print_row(name, f"{share:.1%}", "98%", verdict(share >= 0.98))
 
 
 def small():
-    tasks = shared_module("tasks")
-
     def ndcg(method, task, *settings):
-        return tasks.ndcg_at_10(method(task, *settings), task.relevant)
+        return small_tasks.ndcg_at_10(method(task, *settings), task.relevant)
 
     print_header("nDCG@10", "CMFRanker", *PEERS, "lead, paired", "target", "")
     for name, target in SMALL_TARGETS.items():
-        splits = [Task(*tasks.RANKING[name](seed=seed), repeats="frappe" in name) for seed in SEEDS]
+        splits = [Task(*small_tasks.RANKING[name](seed=seed), repeats="frappe" in name) for seed in SEEDS]
         mine, theirs = np.array([ndcg(ours, task) for task in splits]), []
         for scorer, grid in PEERS.values():
             method = partial(from_scores, scorer)
@@ -227,15 +233,25 @@ def small():
 
 
 def speed():
-    tasks = shared_module("ranking_tasks")
-    print_header("fit and a list for every user", "CMFRanker", "ALS", "ratio", "target", "")
-    for name in TIMED:
-        (split,) = tasks.TASKS[name]()
-        task = Task(split.train, split.wanted, repeats=False)
-        theirs, mine = (
-            best_time(call, 0, 2) for call in (partial(with_implicit, task, split.k), partial(tasks.ask_ranker, split))
-        )
-        print_row(name, show_time(mine), show_time(theirs), f"{theirs / mine:.2f}x", "1x", verdict(theirs >= mine))
+    """Each with its defaults, and with the nDCG that those reach."""
+    print_header(
+        "fit and a list for every user", "CMFRanker", "implicit", "irspack", "to implicit", "to the faster", "2x"
+    )
+    for name in wanted(TIMED):
+        (split,), found = tasks.TASKS[name](), {}
+        task = Task(pd.concat([split.train, split.history]), split.wanted, repeats=False)
+
+        def ask(method, task=task, split=split, found=found):
+            found[method] = tasks.ask_ranker(split) if method is None else method(task, split.k)
+
+        methods = None, with_implicit, with_irspack
+        times = median_times(*(partial(ask, method) for method in methods), seconds=0.01)
+        users = task.contexts["user"].to_numpy()
+        scores = (tasks.by_list(split, own.assign(user=users[own["row"]]))["ndcg"].mean() for own in found.values())
+        print_row(
+            name, *(f"{show_time(own)}, {ndcg:.4f}" for own, ndcg in zip(times, scores, strict=True)),
+            *(f"{own / times[0]:.2f}x" for own in (times[1], min(times[1:]))), verdict(min(times[1:]) >= 2 * times[0]),
+        )  # fmt: skip
 
 
 def run_large(method):
@@ -245,7 +261,7 @@ def run_large(method):
     task.contexts = pd.concat([task.contexts, pd.DataFrame({"user": others})])
     started = time.perf_counter()
     lists = method(task)
-    return time.perf_counter() - started, shared_module("tasks").ndcg_at_10(lists, task.relevant)
+    return time.perf_counter() - started, small_tasks.ndcg_at_10(lists, task.relevant)
 
 
 def large():

@@ -9,9 +9,10 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import ranking_tasks as tasks
 import scipy.sparse as sp
 from _logs import planted_log
-from _timing import fair_environment, print_header, print_row, shared_module, show_time, verdict, wanted
+from _timing import fair_environment, print_header, print_row, show_time, verdict, wanted
 from ranker import fit_als
 from threadpoolctl import threadpool_limits
 
@@ -117,17 +118,11 @@ def serve(title, log):
 
 
 def gowalla():
-    serve("Gowalla", shared_module("ranking_tasks").TASKS["gowalla"]()[0].train)
+    serve("Gowalla", tasks.TASKS["gowalla"]()[0].train)
 
 
 def large():
     serve("10M events", pd.DataFrame(planted_log(10_000_000, 200_000, 100_000)))
-
-
-def lists_of(model, split):
-    exclude = split.train[["user", "item"]] if split.new_only else None
-    top = model.recommend(pd.DataFrame({"user": split.users}), exclude=exclude)
-    return top.assign(user=split.users[top["row"]])
 
 
 def streamed(split):
@@ -135,21 +130,20 @@ def streamed(split):
     model = CMFRanker(user="user").fit(log[: len(log) // 2])
     for start in range(len(log) // 2, len(log), 500):
         model.partial_fit(log[start : start + 500])
-    return lists_of(model, split)
+    return tasks.lists_of(model, split)
 
 
 def streams():
-    tasks = shared_module("ranking_tasks")
     print_header("half by fit, the rest in batches of 500", "nDCG@10", "one fit", "ratio", "target", "")
     for name in "deskdrop", "retail-month":
         splits = tasks.TASKS[name]()
-        stream, whole = (tasks.score(splits, ask)[1] for ask in (streamed, tasks.ask_ranker))
+        stream, whole = (tasks.score(splits, ask)["ndcg"] for ask in (streamed, tasks.ask_ranker))
         print_row(name, f"{stream:.4f}", f"{whole:.4f}", f"{stream / whole:.3f}", 0.98, verdict(stream >= 0.98 * whole))
 
 
 def audience():
     precisions = []
-    for split in shared_module("ranking_tasks").TASKS["retail-month"]():
+    for split in tasks.TASKS["retail-month"]():
         buyers = split.train.groupby(["item", "user"])["time"].max().sort_values(ascending=False).reset_index()
         items = buyers["item"].value_counts().loc[lambda counts: counts >= 100].index.to_numpy()
         latest = buyers[buyers["item"].isin(items)].groupby("item").head(100)

@@ -1,9 +1,10 @@
 """Inputs that nothing was tuned for, each beside its fastest peer and its physical limit; then cliffs and overheads.
 
-python bench/sweep.py [events] [dense] [tables] [models] [commands] [float32] [growth] [threads] [busy] [imports]
+python bench/sweep.py [events] [dense] [tables] [models] [commands] [float32] [growth] [threads] [busy] [cores]
+    [imports]
 
 A case is met at twice its peer's speed, or at 85% of the limit: the time to copy its data, to do its multiply-adds
-at square GEMM's rate, or to read its file.
+at square GEMM's rate, or to read its file. Times are of the median call.
 """
 
 import subprocess
@@ -20,8 +21,9 @@ import _sweep_models as models
 import _sweep_tables as tables
 import numpy as np
 from _cases import COLUMNS, quickly, run_case
+from _cores import cores
 from _logs import string_log
-from _timing import best_time, fair_environment, print_header, print_row, show_time, verdict, wanted
+from _timing import fair_environment, median_time, print_header, print_row, show_time, verdict, wanted
 from joblib import Parallel, cpu_count, delayed
 
 from cmf_core import CMF, CMFClassifier, CMFRanker, UnknownLabelsWarning, tensor
@@ -70,21 +72,21 @@ def growth():
 
 def fit_and_query_time(n_threads):
     log = string_log(1_000_000)
-    return best_time(lambda: CMF(n_threads=n_threads).fit(log).query(log), 1)
+    return median_time(lambda: CMF(n_threads=n_threads).fit(log).query(log), 1)
 
 
 def threads():
     print_header("CMF fit and query, 1M", "time", "to compare", "at most 1.2x")
-    cores = cpu_count()
+    n_cores = cpu_count()
 
     def in_workers(n_threads):
-        return max(Parallel(cores)(delayed(fit_and_query_time)(n_threads) for _ in range(cores)))
+        return max(Parallel(n_cores)(delayed(fit_and_query_time)(n_threads) for _ in range(n_cores)))
 
     for title, measure, counts in [
         ("64 threads, against the default", fit_and_query_time, (64, None)),
         ("the default in each joblib worker, against one thread there", in_workers, (None, 1)),
     ]:
-        mine, base = np.min([[measure(count) for count in counts] for _ in range(3)], axis=0)  # in turns
+        mine, base = np.median([[measure(count) for count in counts] for _ in range(3)], axis=0)  # in turns
         print_row(title, show_time(mine), show_time(base), verdict(mine <= 1.2 * base))
 
 
@@ -154,7 +156,7 @@ def imports():
 if __name__ == "__main__":
     fair_environment()
     warnings.simplefilter("ignore", UnknownLabelsWarning)
-    checks = {check.__name__: check for check in (float32, growth, threads, busy, imports)}
+    checks = {check.__name__: check for check in (float32, growth, threads, busy, cores, imports)}
     parts = wanted([*CASES, *checks])
     if parts[0] in CASES:
         print_header(*COLUMNS)
