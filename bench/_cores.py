@@ -9,8 +9,9 @@ from unittest.mock import patch
 from _logs import planted_log, rated_log
 from _timing import median_times, print_header, print_row, show_time, verdict
 
-from cmf_core import CMFClassifier, CMFRanker, _native, _threads
+from cmf_core import CMFClassifier, CMFRanker, native
 from cmf_core.ranker.requests import Engine
+from cmf_core.runtime import threads
 
 WAYS = 16
 # Each kernel that threads share, and how many ways a call is split.
@@ -37,19 +38,19 @@ def unshared_seconds(fit):
 
         return call
 
-    original = _threads.map_in_threads
+    original = threads.map_in_threads
     mapping = timed(original, lambda _, items, n_threads: min(len(items), n_threads))
     with ExitStack() as patches:
         change = lambda owner, name, value: patches.enter_context(patch.object(owner, name, value))  # noqa: E731
-        change(_threads, "usable_cores", lambda: WAYS)
-        change(_threads._load, "free_cores", lambda: 1)
-        change(_threads._load, "ALL", 1)
+        change(threads, "usable_cores", lambda: WAYS)
+        change(threads.load, "free_cores", lambda: 1)
+        change(threads.load, "ALL", 1)
         change(Engine, "_run", timed(Engine._run, lambda _, requests, *rest: len(requests.users) // 4))
         for module in [own for own in sys.modules.values() if vars(own).get("map_in_threads") is original]:
             change(module, "map_in_threads", lambda function, items, n_threads: mapping(function, [*items], n_threads))
         for names, ways in KERNELS.items():
             for module, name in (own.split(".") for own in names.split()):
-                change(getattr(_native, module), name, timed(getattr(getattr(_native, module), name), ways))
+                change(getattr(native, module), name, timed(getattr(getattr(native, module), name), ways))
         started = time.perf_counter()
         fit(WAYS)
         return time.perf_counter() - started - shared[0]

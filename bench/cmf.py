@@ -99,11 +99,11 @@ def recommend():
     print_header("top 10 of 30,000 for 100,000", "cmf-core", "implicit", "NumPy", "ratio", "target", "")
     for title, width, ranks in (("CMF, 64 positions", 64, None), ("reduced to 32", 32, {"user": 32, "item": 32})):
         factors = [rng.standard_normal((size, width), np.float32) for size in (n_users, n_items)]
-        peers = [median_time(partial(peer, *factors), 0, 1) for peer in (with_implicit, with_numpy)]
+        peers = [median_time(partial(peer, *factors), 0.01, 1) for peer in (with_implicit, with_numpy)]
         for dtype in ("float32", "float64"):
             model = CMF(dims={"item": n_items}, dtype=dtype).fit(log)
             model = model.reduce(ranks) if ranks else model
-            mine = median_time(partial(model.recommend, {"user": np.arange(n_users)}, "item", exclude=log), 0, 2)
+            mine = median_time(partial(model.recommend, {"user": np.arange(n_users)}, "item", exclude=log), 0.01)
             ratio = min(peers) / mine
             print_row(
                 f"{title}, {dtype}", show_time(mine), *map(show_time, peers), f"{ratio:.1f}x", "2x", verdict(ratio >= 2)

@@ -3,17 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cmf_core import _openmp
+from cmf_core.runtime import openmp
 
 if TYPE_CHECKING:
     from cmf_core import tensor as tensor
-    from cmf_core.base.files import ModelFileError as ModelFileError
     from cmf_core.cmf.model import CMF as CMF
     from cmf_core.estimators.classifier import CMFClassifier as CMFClassifier
     from cmf_core.estimators.regressor import CMFRegressor as CMFRegressor
     from cmf_core.evaluation.report import evaluate as evaluate
-    from cmf_core.loading import load as load
+    from cmf_core.models.loading import load as load
     from cmf_core.ranker.model import CMFRanker as CMFRanker
+    from cmf_core.storage.archive import ModelFileError as ModelFileError
     from cmf_core.tables.encoder import UnknownLabelsWarning as UnknownLabelsWarning
 
 # Loaded on first use, so that `import cmf_core.tensor` needs NumPy and SciPy only.
@@ -22,10 +22,10 @@ _HOMES = {
     "CMFClassifier": "estimators.classifier",
     "CMFRanker": "ranker.model",
     "CMFRegressor": "estimators.regressor",
-    "ModelFileError": "base.files",
+    "ModelFileError": "storage.archive",
     "UnknownLabelsWarning": "tables.encoder",
     "evaluate": "evaluation.report",
-    "load": "loading",
+    "load": "models.loading",
 }
 _SUBMODULES = ("dask", "tensor")
 
@@ -41,7 +41,7 @@ __all__ = [
     "tensor",
 ]
 
-_openmp.start()
+openmp.start()
 
 
 def __getattr__(name: str) -> Any:

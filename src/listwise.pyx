@@ -40,7 +40,7 @@ cdef inline void softmax_gradient(float* scores, const float* targets, Py_ssize_
 
 
 cdef inline void add_gradient(
-    const Network* network, const float* inputs, Py_ssize_t stride, Py_ssize_t n, float* hidden, const float* slopes,
+    const Network* network, const float* inputs, Py_ssize_t stride, Py_ssize_t n, float* hidden, const float* gradients,
     float* gradient,
 ) noexcept nogil:
     cdef Py_ssize_t row, j, width = network.width, n_vectors = width // lanes(hidden)
@@ -53,8 +53,8 @@ cdef inline void add_gradient(
         floor, output = (<const floats*>network.floors)[j], outputs[j]
         for row in range(n):
             unit = units[row * n_vectors + j]
-            to_output += slopes[row] * unit
-            units[row * n_vectors + j] = unit = where_above(unit, floor, slopes[row] * output)
+            to_output += gradients[row] * unit
+            units[row * n_vectors + j] = unit = where_above(unit, floor, gradients[row] * output)
             to_bias += unit
         of_biases[j], of_biases[n_vectors + j] = to_bias, to_output
     multiply(gradient, inputs, 1, stride, hidden, network.n_inputs, n, width, gradient, width)
@@ -84,7 +84,7 @@ def descend(lists, const int32_t[:, ::1] batches, const float[::1] rates, state,
     cdef float* hidden = gradient + size
     cdef float* scores = hidden + longest * network.width
     cdef Py_ssize_t step, i, j, at, n
-    cdef float slope, rate, share = 1.0 / batches.shape[1]
+    cdef float total, rate, share = 1.0 / batches.shape[1]
     with nogil:
         for step in range(batches.shape[0]):
             memset(gradient, 0, 4 * size)
@@ -104,8 +104,8 @@ def descend(lists, const int32_t[:, ::1] batches, const float[::1] rates, state,
             j = first_step + step + 1
             rate = rates[step] * sqrtf(1 - pow(0.99, j)) / (1 - pow(0.9, j))
             for j in range(size):
-                slope = gradient[j] * share + decay[j] * (weights[j] - anchor[j])
+                total = gradient[j] * share + decay[j] * (weights[j] - anchor[j])
                 # The small terms keep an idle weight's moments from becoming subnormal, which is slow.
-                firsts[j] = <float>0.9 * firsts[j] + <float>0.1 * slope + <float>1e-25
-                seconds[j] = <float>0.99 * seconds[j] + <float>0.01 * (slope * slope + <float>1e-12)
+                firsts[j] = <float>0.9 * firsts[j] + <float>0.1 * total + <float>1e-25
+                seconds[j] = <float>0.99 * seconds[j] + <float>0.01 * (total * total + <float>1e-12)
                 weights[j] -= rate * firsts[j] / sqrtf(seconds[j])

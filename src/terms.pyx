@@ -29,7 +29,7 @@ cdef struct Vector:
     float* values
     const float* coordinates
     const float* mass  # the diagonal of each row's normal equations
-    const float* stiffness  # added to the penalty, number by number, or NULL
+    const float* prior_precision  # added to the penalty, number by number, or NULL
     float penalty
     Py_ssize_t n_rows, width
 
@@ -47,7 +47,7 @@ cdef struct Block:
     const float* weights
     Py_ssize_t n_cells
     float* values  # of the cell term, or NULL
-    const float* stiffness
+    const float* prior_precision
     float penalty
     Vector vectors[MAX_VECTORS]
     Py_ssize_t n_vectors
@@ -65,10 +65,10 @@ cdef struct Work:
 
 
 cdef Vector read_vector(vector) except *:
-    owners, others, values, coordinates, mass, stiffness, penalty = vector
+    owners, others, values, coordinates, mass, prior_precision, penalty = vector
     return Vector(
         Entries(codes_of(owners), codes_of(others), len(owners)), floats_of(values), floats_of(coordinates),
-        floats_of(mass), floats_of(stiffness), penalty, values.shape[0], values.shape[1],
+        floats_of(mass), floats_of(prior_precision), penalty, values.shape[0], values.shape[1],
     )
 
 
@@ -77,14 +77,14 @@ cdef class Step:
     cdef object owners
     cdef Block block
 
-    def __init__(self, cells, weights, values, stiffness, float penalty, list vectors, factor):
+    def __init__(self, cells, weights, values, prior_precision, float penalty, list vectors, factor):
         cdef Block* block = &self.block
         cdef Py_ssize_t i
         if len(vectors) > MAX_VECTORS:
             raise ValueError("too many terms for one flattening")
-        self.owners = cells, weights, values, stiffness, vectors, factor
+        self.owners = cells, weights, values, prior_precision, vectors, factor
         block.cells, block.weights, block.n_cells = codes_of(cells), floats_of(weights), len(weights)
-        block.values, block.stiffness, block.penalty = floats_of(values), floats_of(stiffness), penalty
+        block.values, block.prior_precision, block.penalty = floats_of(values), floats_of(prior_precision), penalty
         block.n_vectors, block.has_factor = len(vectors), factor is not None
         for i in range(block.n_vectors):
             block.vectors[i] = read_vector(vectors[i])
@@ -151,8 +151,8 @@ cdef void precondition(
             at = row * vector.width + 8 * octet
             for j in range(8):
                 penalties[j] = vector.penalty
-            if vector.stiffness != NULL:
-                add_row(penalties, vector.stiffness + at, 1, 8)
+            if vector.prior_precision != NULL:
+                add_row(penalties, vector.prior_precision + at, 1, 8)
             for j in range(8):
                 gradient[j] = directions[at + j] - penalties[j] * vector.values[at + j]
                 moves[j] = gradient[j] / (vector.mass[at + j] + penalties[j])
@@ -213,18 +213,21 @@ cdef void step_factor(const Factor* factor, int side, Work* work) noexcept nogil
     cdef Py_ssize_t size = max(vector.n_rows, n_others) * FACTOR_RANK
     cdef float* squares = work.rows
     cdef float* mass = work.rows + 2 * size
-    cdef float* stiffness = mass + size
+    cdef float* prior_precision = mass + size
     cdef float* priors = <float*>factor.priors + side * FACTOR_RANK
     cdef float* variances = <float*>factor.variances[side]
     cdef double moments[FACTOR_RANK]
     for at in range(n_others * FACTOR_RANK):
         squares[at] = vector.coordinates[at] * vector.coordinates[at]
     spread(mass, vector.n_rows, vector.entries, squares, work.weights, FACTOR_RANK, &work.parts)
-    spread(stiffness, vector.n_rows, vector.entries, factor.variances[1 - side], work.weights, FACTOR_RANK, &work.parts)
+    spread(
+        prior_precision, vector.n_rows, vector.entries, factor.variances[1 - side], work.weights, FACTOR_RANK,
+        &work.parts,
+    )
     for row in range(vector.n_rows):
         for j in range(FACTOR_RANK):
-            stiffness[row * FACTOR_RANK + j] += factor.noise / priors[j]
-    vector.mass, vector.stiffness = mass, stiffness
+            prior_precision[row * FACTOR_RANK + j] += factor.noise / priors[j]
+    vector.mass, vector.prior_precision = mass, prior_precision
     step_vector(&vector, work)
     if not factor.settled:
         return
@@ -232,7 +235,7 @@ cdef void step_factor(const Factor* factor, int side, Work* work) noexcept nogil
     for row in range(vector.n_rows):
         for j in range(FACTOR_RANK):
             at = row * FACTOR_RANK + j
-            variances[at] = factor.noise / (mass[at] + stiffness[at])
+            variances[at] = factor.noise / (mass[at] + prior_precision[at])
             moments[j] += vector.values[at] * vector.values[at] + variances[at]
     for j in range(FACTOR_RANK):
         priors[j] = <float>(moments[j] / vector.n_rows)
@@ -245,8 +248,8 @@ cdef void begin_block(const Block* block, Work* work, Run cells) noexcept nogil:
     for i in range(cells.first, cells.stop):
         work.weights[i], work.changes[i] = block.weights[i], 0
     for i in range(cells.first, cells.stop if block.values != NULL else 0):
-        if block.stiffness != NULL:
-            penalty = block.penalty + block.stiffness[i]
+        if block.prior_precision != NULL:
+            penalty = block.penalty + block.prior_precision[i]
         kept = penalty / (block.weights[i] + penalty)
         work.residuals[i] = (work.residuals[i] + block.weights[i] * block.values[i]) * kept
         work.weights[i] *= kept
@@ -256,8 +259,8 @@ cdef void end_block(const Block* block, Work* work, Run cells) noexcept nogil:
     cdef Py_ssize_t i
     cdef float penalty = block.penalty
     for i in range(cells.first, cells.stop if block.values != NULL else 0):
-        if block.stiffness != NULL:
-            penalty = block.penalty + block.stiffness[i]
+        if block.prior_precision != NULL:
+            penalty = block.penalty + block.prior_precision[i]
         work.changes[i] += work.residuals[i] / penalty - block.values[i]
         block.values[i] = work.residuals[i] / penalty
 

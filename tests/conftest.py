@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from cmf_core import _native, _threads
+from cmf_core import native
 from cmf_core.learning import network
+from cmf_core.runtime import threads
 
 settings.register_profile(
     "quick", max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -19,18 +20,18 @@ def pytest_configure():
         network.EPOCHS = 1, 1
 
 
-@pytest.fixture(params=_native.available_paths())
+@pytest.fixture(params=native.available_paths())
 def vector_path(request):
-    before = _native.current_path()
-    yield _native.use_path(request.param)
-    _native.use_path(before)
+    before = native.current_path()
+    yield native.use_path(request.param)
+    native.use_path(before)
 
 
 @pytest.fixture
 def eager_threads(monkeypatch):
     """Give a call all the threads that it asks for, however small its input or the machine."""
-    monkeypatch.setattr(_threads, "WORK_PER_THREAD", 1)
-    monkeypatch.setattr(_threads, "usable_cores", lambda: 4)
+    monkeypatch.setattr(threads, "WORK_PER_THREAD", 1)
+    monkeypatch.setattr(threads, "usable_cores", lambda: 4)
 
 
 @pytest.fixture(scope="session")

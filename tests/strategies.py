@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from hypothesis import strategies as st
 
-from cmf_core.base.sparse import Sparse
+from cmf_core.flattenings.sparse import Sparse
 
 dtypes = st.sampled_from([np.float64, np.float32])
 threads = st.integers(1, 3)

@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -66,3 +67,11 @@ def test_the_programs_of_the_released_docs_still_run(name):
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists()
+
+
+def test_the_readme_for_pypi_has_no_relative_link():
+    rewrite = runpy.run_path(ROOT / "tools/absolute_links.py")["with_absolute_links"]
+    targets = re.findall(r"\]\(([^)]+)", rewrite((ROOT / "README.md").read_text(encoding="utf-8"), "a/b", "c"))
+    assert all(target.startswith("https://") for target in targets)
+    assert "https://github.com/a/b/blob/c/docs/guide.md" in targets
+    assert "https://raw.githubusercontent.com/a/b/c/docs/ranking.svg" in targets

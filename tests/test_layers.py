@@ -7,36 +7,65 @@ import cmf_core
 
 PACKAGE = Path(cmf_core.__file__).parent
 LAYERS = [
-    ["tensor"],
+    ["native"],
+    ["arrays"],
+    ["runtime"],
+    ["reporting", "tensor"],
     ["tables"],
-    ["base", "files"],
-    ["flattenings"],
-    ["learning"],
+    ["files", "flattenings", "storage"],
+    ["learning", "serving"],
+    ["models"],
     ["cmf", "estimators", "ranker"],
-    ["evaluation", "loading", "dask"],
+    ["evaluation", "dask"],
     ["paper"],
     ["cli"],
-    ["__main__"],
 ]
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
-PARTS = sorted({path.relative_to(PACKAGE).parts[0] for path in PACKAGE.rglob("*.py")} - {"__init__.py"})
+# Public despite their underscore: those of named tuples, Dask's `_meta`, and two of the standard library's.
+FOREIGN = {"_asdict", "_field_defaults", "_fields", "_make", "_replace", "_meta", "_getframe", "_ActionsContainer"}
 
 
-def level_of(name):
-    return -1 if name.startswith("_") and name not in LEVELS else LEVELS[name]
+def nodes_of(part):
+    return [node for path in (PACKAGE / part).rglob("*.py") for node in ast.walk(ast.parse(path.read_text("utf-8")))]
 
 
-def imported_parts(path):
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+def imports_of(part):
+    """Each as its path below the package."""
+    for node in nodes_of(part):
         if isinstance(node, ast.ImportFrom) and (node.module or "").partition(".")[0] == "cmf_core":
             for alias in node.names:
-                name = f"{node.module}.{alias.name}".split(".")[1]
-                yield cmf_core._HOMES.get(name, name).partition(".")[0]
+                first, *rest = f"{node.module}.{alias.name}".split(".")[1:]
+                yield *cmf_core._HOMES.get(first, first).split("."), *rest
 
 
-@pytest.mark.parametrize("part", PARTS)
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__") and name not in FOREIGN
+
+
+def test_every_module_is_in_a_layer():
+    parts = {path.relative_to(PACKAGE).parts[0] for path in PACKAGE.rglob("*.py")}
+    assert parts == {*LEVELS, "__init__.py", "__main__.py"}
+
+
+@pytest.mark.parametrize("part", LEVELS)
 def test_imports_point_down(part):
-    name, path = part.removesuffix(".py"), PACKAGE / part
-    imported = {other for file in [*path.rglob("*.py"), path] if file.is_file() for other in imported_parts(file)}
-    highest = max(level_of(name) - 1, -1)
-    assert {other for other in imported - {name} if level_of(other) > highest} == set()
+    assert {other for other, *_ in imports_of(part) if other != part and LEVELS[other] >= LEVELS[part]} == set()
+
+
+@pytest.mark.parametrize("part", LEVELS)
+def test_no_package_uses_anothers_private_names(part):
+    """A subclass may use those that it inherits."""
+    assert [path for path in imports_of(part) if path[0] != part and any(map(is_private, path))] == []
+    defined, used = set(), set()
+    for node in nodes_of(part):
+        if isinstance(node, ast.FunctionDef):
+            defined.add(node.name)
+        elif isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
+            defined.add(node.target.id)
+        elif isinstance(node, ast.Attribute) and is_private(node.attr):
+            is_own = isinstance(node.value, ast.Name) and node.value.id in ("self", "cls")
+            if not is_own:
+                used.add(node.attr)
+            elif isinstance(node.ctx, ast.Store):
+                defined.add(node.attr)
+    assert used - defined == set()

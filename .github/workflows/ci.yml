@@ -16,12 +16,14 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        stages: [lint test, wheel git floors, sanitize, clang serial widest aarch64]
+        stages: [lint docs test, wheel git layout, wheel floors, wheel newest, sanitize, clang serial widest aarch64]
     steps:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version: | # the last is python3
+            3.15
+            3.11
       - run: .ci/run ${{ matrix.stages }}

@@ -18,6 +18,10 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+      - name: Make the README's links work on PyPI
+        run: | # the sdist is of the last commit, and this one is never pushed
+          python3 tools/absolute_links.py "$GITHUB_REPOSITORY" "$GITHUB_SHA"
+          git -c user.name=release -c user.email=release@invalid commit -qam "Make the README's links absolute"
       - run: pipx run build --sdist
       - name: Check that the tag is the version
         if: github.ref_type == 'tag'
@@ -50,8 +54,9 @@ jobs:
           path: dist/*.whl
 
   publish:
-    if: github.event_name == 'push'
-    needs: [ci, wheels]
+    # A platform whose wheel fails has uploaded nothing, and does not hold the others back.
+    if: ${{ !cancelled() && github.event_name == 'push' && needs.ci.result == 'success' && needs.sdist.result == 'success' }}
+    needs: [ci, sdist, wheels]
     runs-on: ubuntu-24.04
     environment: pypi
     permissions:
@@ -63,3 +68,5 @@ jobs:
           path: dist
           merge-multiple: true
       - uses: pypa/gh-action-pypi-publish@release/v1
+        with:
+          skip-existing: true # so that running a failed platform again adds its wheel

@@ -4,10 +4,10 @@ import argparse
 import json
 import sys
 
-from cmf_core._checks import check_integer
-from cmf_core._extras import import_extra
-from cmf_core._progress import progress_bar
+from cmf_core.arrays.checks import check_integer
 from cmf_core.paper import data, experiment, report
+from cmf_core.reporting.progress import progress_bar
+from cmf_core.runtime.extras import import_extra
 
 
 def run(arguments: argparse.Namespace) -> None:

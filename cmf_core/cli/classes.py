@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 from cmf_core.cli.messages import UsageError
 from cmf_core.tables.arrays import is_valid, to_numpy
 from cmf_core.tables.outcomes import positive_class, read_outcome

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow.compute as pc
 
-from cmf_core._types import Array, Name
+from cmf_core.arrays.types import Array, Name
 from cmf_core.cli.messages import UsageError
 from cmf_core.files.cells import without
 from cmf_core.files.options import ReadOptions

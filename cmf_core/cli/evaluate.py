@@ -4,13 +4,13 @@ import argparse
 import os
 
 import cmf_core
-from cmf_core._extras import import_extra
 from cmf_core.cli.messages import UsageError, note
 from cmf_core.cli.options import check_output, input_files
 from cmf_core.cli.task import check_task, new_model
 from cmf_core.cli.training import Training
 from cmf_core.evaluation.report import verdict
 from cmf_core.files.writing import output_format, write_tables
+from cmf_core.runtime.extras import import_extra
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from cmf_core._types import ArrowArray
+from cmf_core.arrays.types import ArrowArray
 from cmf_core.cli.asking import events_table, history_argument
 from cmf_core.cli.classes import class_argument
 from cmf_core.cli.messages import UsageError

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import cmf_core
-from cmf_core._progress import progress_bar
 from cmf_core.cli.choices import summary
 from cmf_core.cli.columns import read_weights
 from cmf_core.cli.messages import UsageError, note
@@ -15,6 +14,7 @@ from cmf_core.cli.streaming import fit_in_two_passes
 from cmf_core.cli.task import CMF_OPTIONS, check_task, new_model
 from cmf_core.cli.training import Training
 from cmf_core.files.source import read_batches
+from cmf_core.reporting.progress import progress_bar
 from cmf_core.tables.table import Table
 
 

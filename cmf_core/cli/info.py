@@ -21,10 +21,10 @@ def _build_facts() -> dict[str, Any]:
     from threadpoolctl import threadpool_info
 
     import cmf_core
-    from cmf_core import _native
-    from cmf_core._threads import thread_count, usable_cores
+    from cmf_core import native
+    from cmf_core.runtime.threads import thread_count, usable_cores
 
-    openmp = _native.runtime.openmp_version()
+    openmp = native.runtime.openmp_version()
     blas = [library for library in threadpool_info() if library["user_api"] == "blas"]
     return {
         "cmf-core": cmf_core.__version__,
@@ -32,8 +32,8 @@ def _build_facts() -> dict[str, Any]:
         "OpenMP": f"yes ({openmp})" if openmp else "no",
         "threads": thread_count(None),
         "usable cores": usable_cores(),
-        "instruction set": _native.current_path(),
-        "instruction sets available": _native.available_paths(),
+        "instruction set": native.current_path(),
+        "instruction sets available": native.available_paths(),
         "BLAS": sorted(set(map(_describe_blas, blas)))
         or [scipy.show_config("dicts")["Build Dependencies"]["blas"]["name"]],
         "NumPy": np.__version__,
@@ -47,10 +47,10 @@ def _describe_blas(library: dict[str, Any]) -> str:
 
 
 def _model_facts(path: str) -> dict[str, Any]:
-    from cmf_core.base.migrations import command_notes
     from cmf_core.cli.choices import column_facts, side_facts, task_facts
     from cmf_core.cli.classes import class_texts
-    from cmf_core.loading import load
+    from cmf_core.models.loading import load
+    from cmf_core.storage.migrations import command_notes
 
     model = load(path)
     notes = command_notes(model.metadata)

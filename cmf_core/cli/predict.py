@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 import pyarrow as pa
 
-from cmf_core._types import ArrowArray
+from cmf_core.arrays.types import ArrowArray
 from cmf_core.cli.asking import events_table, history_argument
 from cmf_core.cli.classes import class_position, class_texts, is_classifier
 from cmf_core.cli.results import write_columns

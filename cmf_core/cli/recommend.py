@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from cmf_core._types import Name
+from cmf_core.arrays.types import Name
 from cmf_core.cli.asking import history_argument, items_table, known_table
 from cmf_core.cli.classes import class_argument
 from cmf_core.cli.columns import require_columns

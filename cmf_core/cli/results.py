@@ -7,12 +7,12 @@ from contextlib import closing
 import numpy as np
 import pyarrow as pa
 
-from cmf_core._types import ArrowArray
-from cmf_core.base.recommend import RESULT_COLUMNS
+from cmf_core.arrays.types import ArrowArray
 from cmf_core.cli.saved import SavedModel
 from cmf_core.files.errors import warn
 from cmf_core.files.rows import Rows
 from cmf_core.files.writing import write_tables
+from cmf_core.serving.recommend import RESULT_COLUMNS
 from cmf_core.tables.arrays import combined, to_arrow, to_numpy
 
 _RESULT_ROWS = 1 << 21  # of one batch

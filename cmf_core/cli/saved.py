@@ -7,9 +7,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any, Self
 
-from cmf_core._progress import progress_bar
-from cmf_core._types import Name
-from cmf_core.base.migrations import command_notes
+from cmf_core.arrays.types import Name
 from cmf_core.cli.columns import table_of
 from cmf_core.cli.messages import UsageError
 from cmf_core.cli.options import check_output, given_options, input_files, read_options
@@ -18,7 +16,9 @@ from cmf_core.cli.spelling import warn_of_unsplit
 from cmf_core.files.names import respell
 from cmf_core.files.rows import Rows
 from cmf_core.files.source import read_batches
-from cmf_core.loading import load
+from cmf_core.models.loading import load
+from cmf_core.reporting.progress import progress_bar
+from cmf_core.storage.migrations import command_notes
 from cmf_core.tables.encoder import UnknownLabelsWarning
 from cmf_core.tables.table import Table, list_names
 

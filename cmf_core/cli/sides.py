@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cmf_core._types import ArrowArray, Name
+from cmf_core.arrays.types import ArrowArray, Name
 from cmf_core.cli.columns import require_columns, table_of
 from cmf_core.cli.spelling import warn_of_respellings
 from cmf_core.files.errors import FileError
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Rows
 from cmf_core.files.source import read_whole
+from cmf_core.models.base import state_of
 from cmf_core.tables.arrays import combined
 from cmf_core.tables.cells import is_list
 from cmf_core.tables.embeddings import vector_width
@@ -97,10 +98,10 @@ def _numbers(column: Column, strict: bool = True) -> ArrowArray:
 
 def attributes_of(model: Any, side: str) -> list["Attribute"]:
     """Of a ranker's "items" or "users". Other models have none."""
-    return list(getattr(model._fitted.current, side).attributes.values()) if hasattr(model, "mode_") else []
+    return list(getattr(state_of(model).current, side).attributes.values()) if hasattr(model, "mode_") else []
 
 
 def unread_columns(model: Any) -> list[Name]:
     """Those of a ranker's side tables that have the role "ignore"."""
-    current = model._fitted.current if hasattr(model, "mode_") else None
+    current = state_of(model).current if hasattr(model, "mode_") else None
     return [] if current is None else [*current.items.unread, *current.users.unread]

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from cmf_core._progress import progress_bar
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 from cmf_core.cli.classes import read_targets
 from cmf_core.cli.columns import read_weights
 from cmf_core.cli.messages import UsageError
@@ -21,6 +20,7 @@ from cmf_core.estimators.updating import FIRST_EVENTS
 from cmf_core.files.opening import expand
 from cmf_core.files.rows import Rows, concatenate
 from cmf_core.files.source import read_batches
+from cmf_core.reporting.progress import progress_bar
 from cmf_core.tables.arrays import to_numpy
 
 

@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 import cmf_core
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 from cmf_core.cli.messages import UsageError
 from cmf_core.cli.options import given_options
 from cmf_core.tables.outcomes import read_outcome

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 from cmf_core.cli.columns import read_weights, require_columns, table_of
 from cmf_core.cli.messages import UsageError
 from cmf_core.cli.options import checked_roles, read_options

@@ -4,7 +4,6 @@ import argparse
 from contextlib import closing
 from typing import Any
 
-from cmf_core.base.migrations import command_notes
 from cmf_core.cli.choices import summary
 from cmf_core.cli.classes import read_targets
 from cmf_core.cli.columns import read_weights, require_columns
@@ -13,6 +12,7 @@ from cmf_core.cli.options import check_output, checked_roles, input_files
 from cmf_core.cli.saved import SavedModel, load_for
 from cmf_core.cli.sides import check_key, read_sides, side_table, with_numbers
 from cmf_core.files.rows import Rows
+from cmf_core.storage.migrations import command_notes
 from cmf_core.tables.table import Table
 
 

@@ -4,12 +4,12 @@ import copy
 
 import numpy as np
 
-from cmf_core._growing import with_room
-from cmf_core._types import Array, Name
+from cmf_core.arrays.growing import with_room
+from cmf_core.arrays.types import Array, Name
 from cmf_core.cmf.settings import Settings
 from cmf_core.tables.vocabulary import Vocabulary
-from cmf_core.tensor._random_index import draw_positions
-from cmf_core.tensor._rows import Rows, uniform_rows
+from cmf_core.tensor.indexing import draw_positions
+from cmf_core.tensor.rows import Rows, uniform_rows
 
 
 class Axis:

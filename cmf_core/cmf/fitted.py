@@ -5,18 +5,18 @@ from typing import Self
 
 import numpy as np
 
-from cmf_core._documents import owned, read_array, read_value
-from cmf_core._types import Array, Document
-from cmf_core.base.recommend import Rankable, Ranking
+from cmf_core.arrays.documents import owned, read_array, read_value
+from cmf_core.arrays.types import Array, Document
 from cmf_core.cmf.axis import Axis
 from cmf_core.cmf.ranking import rank_with
 from cmf_core.cmf.scorer import Scorer
 from cmf_core.cmf.settings import Settings, check_settings
 from cmf_core.cmf.sums import Sums
+from cmf_core.serving.recommend import Rankable, Ranking
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tensor import filter_state
-from cmf_core.tensor._hosvd import reduce_modes
+from cmf_core.tensor.decomposition import reduce_modes
 
 
 class FittedCMF(Rankable):

@@ -6,19 +6,19 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from cmf_core._atomic import uninterrupted
-from cmf_core._checks import check_integer
-from cmf_core._progress import progress_bar
-from cmf_core._types import Array, Name, SparseArray, TableLike
-from cmf_core.base.model import ByMode, Model, check_sample_weight, in_chunks, read_weighted, with_state
+from cmf_core.arrays.checks import check_integer
+from cmf_core.arrays.types import Array, Name, SparseArray, TableLike
 from cmf_core.cmf.fitted import FittedCMF
 from cmf_core.cmf.settings import check_settings
+from cmf_core.models.base import ByMode, Model, check_sample_weight, in_chunks, read_weighted, state_of, with_state
+from cmf_core.reporting.progress import progress_bar
+from cmf_core.runtime.atomic import uninterrupted
 from cmf_core.tables.arrays import take
 from cmf_core.tables.encoder import Encoder, stack_codes
 from cmf_core.tables.roles import assign_roles, given_roles
 from cmf_core.tables.table import as_table, list_names
 from cmf_core.tensor import covariance_filters
-from cmf_core.tensor._events import read_events
+from cmf_core.tensor.events import read_events
 
 
 class CMF(Model[FittedCMF]):
@@ -26,17 +26,46 @@ class CMF(Model[FittedCMF]):
 
     Parameters
     ----------
-    dims : the most positions that a mode may take: one int, or a dict by column (others get 64). A mode with more
-        labels is random-indexed; any other is exact.
-    nnz : positions in a random-indexed label's row.
-    centring : "slice" or "fibre".
-    filtered : False answers from the unfiltered state, which is N-way random indexing.
-    dtype : of the state and the scores. The sums behind them are always float64.
-    roles : a dict from column to "label" or "ignore". Fractional numbers and times need one.
-    random_state : seeds the labels' random rows.
-    n_threads : None uses every core that the process may.
-    progress : None shows a bar for long work on a terminal.
+    dims : int or dict, default=64
+        The most positions that a mode may take; in a dict by column, others get 64. A mode with more labels is
+        random-indexed, and any other is exact.
+    nnz : int, default=4
+        The positions in a random-indexed label's row.
+    centring : {"slice", "fibre"}, default="slice"
+        Whose means are subtracted before filtering.
+    filtered : bool, default=True
+        False answers from the unfiltered state, which is N-way random indexing.
+    dtype : {"float64", "float32"}, default="float64"
+        Of the state and the scores. The sums behind them are always float64.
+    roles : dict, optional
+        From a column to "label" or "ignore". Fractional numbers and times need one.
+    random_state : int, default=0
+        Seeds the labels' random rows.
+    n_threads : int, optional
+        By default, every core that the process may use.
+    progress : bool, optional
+        By default, long work on a terminal shows a bar.
 
+    Attributes
+    ----------
+    modes_, labels_ : list
+        Each mode's name, and its labels in the order of their codes.
+    indexes_, filters_ : list
+        Each mode's index and filter.
+    state_ : ndarray or None
+        The unfiltered state.
+    core_, factors_ : ndarray, list or None
+        Those of a reduced model.
+    n_events_ : int
+        How many events it has taken in.
+
+    References
+    ----------
+    Szwabe, Misiorek and Ciesielczyk (2015). Multilinear Filtering Based on a Hierarchical Structure of Covariance
+    Matrices. Schedae Informaticae 24.
+
+    Examples
+    --------
     >>> model = CMF().fit({"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]})
     >>> model.query({"user": ["bob", "bob"], "item": ["tea", "jam"]}).round(2)
     array([ 0.6 , -0.03])
@@ -62,7 +91,28 @@ class CMF(Model[FittedCMF]):
         self.roles, self.random_state, self.n_threads, self.progress = roles, random_state, n_threads, progress
 
     def fit(self, events: TableLike, y: None = None, *, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from these events alone; `y` is not used. The filters are built at the first query."""
+        """Learn from these events alone. The filters are built at the first query.
+
+        Parameters
+        ----------
+        events : table
+            A row for each event, of 2 to 12 columns of labels.
+        y : None
+            Not used.
+        sample_weight : array-like of shape (n_events,), optional
+            Not negative. An event of weight zero adds no labels.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+        >>> CMF().fit(log).n_events_
+        3
+        """
         table = as_table(events).with_index(given_roles(self.roles))
         weights = check_sample_weight(sample_weight, table)
         roles = assign_roles(table, self.roles, by_type=True)
@@ -85,6 +135,24 @@ class CMF(Model[FittedCMF]):
         """Add events. Any batching of a log gives the scores of one `fit`.
 
         After Ctrl-C the model holds the batch's first events, and the exception's note says how many.
+
+        Parameters
+        ----------
+        events : table
+            A row for each event, with every column of the fit.
+        sample_weight : array-like of shape (n_events,), optional
+            Not negative. An event of weight zero adds no labels.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+        >>> CMF().fit(log).partial_fit(log).n_events_
+        6
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(events, sample_weight=sample_weight)
@@ -104,17 +172,53 @@ class CMF(Model[FittedCMF]):
         return self
 
     def score(self, events: TableLike, y: None = None) -> float:
-        """The chance that a held-out event outscores one whose columns were shuffled, for scikit-learn's searches."""
+        """Measure the model on held-out events, as scikit-learn's searches do.
+
+        Parameters
+        ----------
+        events : table
+            A row for each event, with every column of the fit.
+        y : None
+            Not used.
+
+        Returns
+        -------
+        float
+            The chance that an event outscores one whose columns were shuffled.
+
+        Examples
+        --------
+        >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+        >>> 0 <= CMF().fit(log).score(log) <= 1
+        True
+        """
         table, rng = self._fitted.encoder.match(events), np.random.default_rng(0)
         shuffled = {name: take(table.column(name), rng.permutation(table.n_rows)) for name in table.names}
         own, others = self.query(table), np.sort(self.query(shuffled))
         return float(sum(np.searchsorted(others, own, side).mean() for side in ("left", "right")) / (2 * len(others)))
 
     def merge(self, other: "CMF") -> Self:
-        """A new model, as if fitted on both models' events."""
+        """Make a new model, as if fitted on two models' events.
+
+        Parameters
+        ----------
+        other : CMF
+            With the same columns and parameters.
+
+        Returns
+        -------
+        CMF
+            The sum of both.
+
+        Examples
+        --------
+        >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+        >>> CMF().fit(log).merge(CMF().fit(log)).n_events_
+        6
+        """
         if not isinstance(other, CMF):
             raise TypeError(f"a CMF merges only with another CMF, not with {type(other).__name__}")
-        ours, theirs = self._fitted, other._fitted
+        ours, theirs = self._fitted, state_of(other)
         parts = [(fitted, fitted.learner("be merged")) for fitted in (ours, theirs)]
         if set(self.modes_) != set(other.modes_):
             raise ValueError(
@@ -134,7 +238,24 @@ class CMF(Model[FittedCMF]):
         return with_state(self, merged)
 
     def query(self, events: TableLike) -> Array:
-        """A score for each event. One event may be given as a tuple, or as a dict of labels."""
+        """Score events.
+
+        Parameters
+        ----------
+        events : table
+            A row for each event, with every column of the fit. One event may be a tuple, or a dict of labels.
+
+        Returns
+        -------
+        ndarray of shape (n_events,)
+            The filtered state at each event.
+
+        Examples
+        --------
+        >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+        >>> CMF().fit(log).query(("bob", "tea")).round(2)
+        array([0.6])
+        """
         fitted = self._fitted
         encoder = fitted.encoder
         if (labels := encoder.find_event(events)) is not None:
@@ -149,7 +270,24 @@ class CMF(Model[FittedCMF]):
         )
 
     def reduce(self, ranks: Mapping[Name, int] | Sequence[int]) -> Self:
-        """A new, small model: the HOSVD of the filtered state. Modes that `ranks` does not name stay whole."""
+        """Make a new, small model from the HOSVD of the filtered state.
+
+        Parameters
+        ----------
+        ranks : dict or sequence of int
+            By column, or for each mode. Modes that a dict does not name stay whole.
+
+        Returns
+        -------
+        CMF
+            It answers, but learns no more.
+
+        Examples
+        --------
+        >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+        >>> CMF().fit(log).reduce({"user": 1}).core_.shape
+        (1, 2)
+        """
         fitted = self._fitted
         if not isinstance(ranks, Mapping):
             if not isinstance(ranks, Sequence) or len(ranks) != len(self.modes_):
@@ -162,7 +300,24 @@ class CMF(Model[FittedCMF]):
         return with_state(self, fitted.reduced(checked, self.n_threads))
 
     def encode(self, events: TableLike) -> Array:
-        """Codes (n_events, n_modes) into `labels_` and `indexes_`, with -1 for an unknown label."""
+        """Turn events into codes for `cmf_core.tensor`.
+
+        Parameters
+        ----------
+        events : table
+            A row for each event, with every column of the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_events, n_modes)
+            Positions in `labels_` and rows of `indexes_`, with -1 for an unknown label.
+
+        Examples
+        --------
+        >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+        >>> CMF().fit(log).encode({"user": ["bob"], "item": ["egg"]}).tolist()
+        [[1, -1]]
+        """
         encoder = self._fitted.encoder
         columns = encoder.read(encoder.match(events), self.n_threads)
         for position, cells in columns.items():
@@ -171,7 +326,27 @@ class CMF(Model[FittedCMF]):
         return stack_codes([encoder.find(i, cells, warning=False)[cells.codes] for i, cells in columns.items()])
 
     def query_rows(self, events: TableLike) -> tuple[Array, list[SparseArray]]:
-        """Codes and square-rooted rows for `tensor.query`, which also cover unknown labels and several in a cell."""
+        """Give the arguments of `cmf_core.tensor.query`, for unknown labels and several in a cell too.
+
+        Parameters
+        ----------
+        events : table
+            A row for each event, with every column of the fit.
+
+        Returns
+        -------
+        codes : ndarray of shape (n_events, n_modes)
+            Into `rows`.
+        rows : list of scipy.sparse.csr_array
+            For each mode, the square-rooted row of each distinct cell.
+
+        Examples
+        --------
+        >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+        >>> codes, rows = CMF().fit(log).query_rows(log)
+        >>> codes.shape, rows[0].shape
+        ((3, 2), (2, 2))
+        """
         fitted = self._fitted
         columns = fitted.encoder.read(fitted.encoder.match(events), self.n_threads)
         scorer = fitted.scorer(self.n_threads)

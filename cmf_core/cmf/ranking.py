@@ -6,15 +6,15 @@ from functools import reduce
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._memory import require_memory
-from cmf_core._types import Array, SparseArray
-from cmf_core.base.recommend import Ranking
-from cmf_core.base.top_k import Block, Blocks, Candidates
+from cmf_core.arrays.types import Array, SparseArray
 from cmf_core.cmf.scorer import Scorer
+from cmf_core.runtime.memory import require_memory
+from cmf_core.serving.recommend import Ranking
+from cmf_core.serving.top_k import Block, Blocks, Candidates
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.encoder import Encoder
-from cmf_core.tensor._products import multiply_modes
-from cmf_core.tensor._rows import row_kronecker
+from cmf_core.tensor.products import multiply_modes
+from cmf_core.tensor.rows import row_kronecker
 
 PICK_COST = 5  # of one picked row of a table, in columns of a dense product
 SLICE_COST = 8  # of copying a slice of the tensor, in readings of it

@@ -5,12 +5,12 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._types import Array, SparseArray
+from cmf_core.arrays.types import Array, SparseArray
 from cmf_core.cmf.axis import Axis
 from cmf_core.tables.cells import Cells, row_means
-from cmf_core.tensor._events import count_codes, read_events
-from cmf_core.tensor._products import multiply_modes
-from cmf_core.tensor._rows import Rows, dense_rows, sparse_rows, uniform_rows
+from cmf_core.tensor.events import count_codes, read_events
+from cmf_core.tensor.products import multiply_modes
+from cmf_core.tensor.rows import Rows, dense_rows, sparse_rows, uniform_rows
 
 # From this size on, a mode gets one more slice, contracted with the unknown label's dense row in advance. An unknown
 # label then costs what a known one does.

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from cmf_core._checks import MAX_DIM, check_choice, check_float_dtype, check_integer, check_random_state
-from cmf_core._types import Name
+from cmf_core.arrays.checks import MAX_DIM, check_choice, check_float_dtype, check_integer, check_random_state
+from cmf_core.arrays.types import Name
 from cmf_core.tables.table import list_names
-from cmf_core.tensor._centre import KINDS
+from cmf_core.tensor.centring import KINDS
 
 DEFAULT_DIM = 64
 MAX_MODES = 12

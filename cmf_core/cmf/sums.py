@@ -5,16 +5,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cmf_core._memory import require_memory
-from cmf_core._threads import map_in_threads, thread_count
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 from cmf_core.cmf.axis import Axis
+from cmf_core.runtime.memory import require_memory
+from cmf_core.runtime.threads import map_in_threads, thread_count
 from cmf_core.tables.cells import Cells, row_means
 from cmf_core.tables.encoder import stack_codes
-from cmf_core.tensor._arguments import around
-from cmf_core.tensor._events import add_events, count_codes
-from cmf_core.tensor._routes import BLOCK_CELLS, MAX_BLOCK
-from cmf_core.tensor._rows import Rows, sparse_rows
+from cmf_core.tensor.arguments import around
+from cmf_core.tensor.events import add_events, count_codes
+from cmf_core.tensor.routes import BLOCK_CELLS, MAX_BLOCK
+from cmf_core.tensor.rows import Rows, sparse_rows
 
 
 class Sums:

@@ -1,6 +1,6 @@
 """Fitting, scoring and recommending on Dask DataFrames, with whichever scheduler Dask is set to use."""
 
-from cmf_core._extras import import_extra
+from cmf_core.runtime.extras import import_extra
 
 import_extra("dask.dataframe", "dask")
 import_extra("distributed", "dask")

@@ -8,15 +8,15 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from cmf_core._types import Array, Name, TableLike
-from cmf_core.base.exclusions import key_columns
-from cmf_core.base.model import Model, state_of
+from cmf_core.arrays.types import Array, Name, TableLike
 from cmf_core.dask.matching import matching_rows
-from cmf_core.dask.parcel import Parcel
+from cmf_core.dask.snapshot import ModelSnapshot
 from cmf_core.dask.tasks import DaskFrame, Delayed, Partition, check_frame, from_partitions, shared
-from cmf_core.estimators.classifier import CMFClassifier
+from cmf_core.estimators.classifier import CMFClassifier, class_number
 from cmf_core.estimators.regressor import CMFRegressor
+from cmf_core.models.base import Model, state_of
 from cmf_core.ranker.model import CMFRanker
+from cmf_core.serving.exclusions import key_columns
 from cmf_core.tables.table import as_table, list_names
 
 
@@ -62,16 +62,16 @@ def predict(
         frame = frame[[name for name in _read_columns(model) if name in frame.columns]]
     # An empty frame meets the same errors as the partitions would, before any work is done.
     meta = _scores(model, frame._meta, target_class, options)
-    parcel = shared(Parcel.of(model, frame.npartitions))
+    snapshot = shared(ModelSnapshot.of(model, frame.npartitions))
     if check_labels:
-        _warn_of_unknown_columns(model, parcel, frame.to_delayed())
+        _warn_of_unknown_columns(model, snapshot, frame.to_delayed())
     if not isinstance(history, dd.DataFrame):
         return frame.map_partitions(
-            _score_partition, parcel, target_class, shared(options), meta=meta, enforce_metadata=False
+            _score_partition, snapshot, target_class, shared(options), meta=meta, enforce_metadata=False
         )
     events = frame.to_delayed()
     by_partition = zip(events, _options_by_partition(model, options, history, events, frame._meta), strict=True)
-    parts = [dask.delayed(_score_partition)(part, parcel, target_class, own) for part, own in by_partition]
+    parts = [dask.delayed(_score_partition)(part, snapshot, target_class, own) for part, own in by_partition]
     return from_partitions(parts, meta, frame.divisions if frame.known_divisions else None)
 
 
@@ -146,9 +146,9 @@ def recommend(
     meta = _lists(model, frame._meta, 0, getattr(exclude, "_meta", exclude), keep, options)
 
     contexts = frame.to_delayed()
-    parcel = shared(Parcel.of(model, len(contexts)))
+    snapshot = shared(ModelSnapshot.of(model, len(contexts)))
     if check_labels:
-        _warn_of_unknown_columns(model, parcel, contexts)
+        _warn_of_unknown_columns(model, snapshot, contexts)
     if lazy_exclude:
         ranked: Any = getattr(model, "mode_", None) if mode is None else mode
         excluded = _exclusions_by_partition(exclude, exclude_on, ranked, contexts, frame._meta)
@@ -157,7 +157,7 @@ def recommend(
     by_partition = _options_by_partition(model, options, history, contexts, frame._meta)
     lengths = dask.delayed(np.array)([dask.delayed(len)(part) for part in contexts])
     parts = [
-        dask.delayed(_list_partition)(parcel, part, lengths, number, banned, keep, own)
+        dask.delayed(_list_partition)(snapshot, part, lengths, number, banned, keep, own)
         for number, (part, banned, own) in enumerate(zip(contexts, excluded, by_partition, strict=True))
     ]
     return from_partitions(parts, meta)
@@ -180,20 +180,20 @@ def _ranker_options(model: Model[Any], **options: Any) -> dict[str, Any]:
 
 def _read_columns(model: Model[Any]) -> list[Name]:
     """The log's, and those of a ranker's side tables, which describe new items and users."""
-    described = [*model.attributes_, *model._fitted.current.users.columns] if isinstance(model, CMFRanker) else []
-    return list(dict.fromkeys([*model._fitted.encoder.columns, *described]))
+    described = [*model.attributes_, *state_of(model).current.users.columns] if isinstance(model, CMFRanker) else []
+    return list(dict.fromkeys([*state_of(model).encoder.columns, *described]))
 
 
 def _scores(model: Any, events: Partition, target_class: Any, options: dict[str, Any]) -> Any:
     if isinstance(model, CMFClassifier):
-        scores = model.predict_proba(events)[:, model._class_number(target_class)]
+        scores = model.predict_proba(events)[:, class_number(model.classes_, target_class)]
     else:
         scores = model.predict(events) if isinstance(model, CMFRegressor) else model.query(events, **options)
     return pd.Series(scores, events.index, name="score")
 
 
-def _score_partition(events: Partition, parcel: Parcel, target_class: Any, options: dict[str, Any]) -> Any:
-    return _scores(parcel.open(events), events, target_class, options)
+def _score_partition(events: Partition, snapshot: ModelSnapshot, target_class: Any, options: dict[str, Any]) -> Any:
+    return _scores(snapshot.open(events), events, target_class, options)
 
 
 def _lists(
@@ -210,7 +210,7 @@ def _lists(
 
 
 def _list_partition(
-    parcel: Parcel,
+    snapshot: ModelSnapshot,
     contexts: Partition,
     lengths: Array,
     number: int,
@@ -218,7 +218,7 @@ def _list_partition(
     keep: list[Name],
     options: dict[str, Any],
 ) -> Partition:
-    return _lists(parcel.open(contexts), contexts, int(lengths[:number].sum()), exclude, keep, options)
+    return _lists(snapshot.open(contexts), contexts, int(lengths[:number].sum()), exclude, keep, options)
 
 
 def _options_by_partition(
@@ -241,22 +241,22 @@ def _exclusions_by_partition(
     return matching_rows(exclude[[*keys, ranked]], keys, contexts, meta)
 
 
-def _warn_of_unknown_columns(model: Model[Any], parcel: Delayed, partitions: list[Delayed]) -> None:
+def _warn_of_unknown_columns(model: Model[Any], snapshot: Delayed, partitions: list[Delayed]) -> None:
     known: dict[int, bool] = {}
     # The first partition nearly always settles it.
     for some in (partitions[:1], partitions[1:]):
-        for found in dask.compute(*(dask.delayed(_known_modes)(parcel, part) for part in some)):
+        for found in dask.compute(*(dask.delayed(_known_modes)(snapshot, part) for part in some)):
             known |= {position: known.get(position, False) or has_known for position, has_known in found.items()}
         if known and all(known.values()):
             return
     for position in (position for position, has_known in known.items() if not has_known):
-        model._fitted.encoder.warn_unknown(position)
+        state_of(model).encoder.warn_unknown(position)
 
 
-def _known_modes(parcel: Parcel, events: Partition) -> dict[int, bool]:
+def _known_modes(snapshot: ModelSnapshot, events: Partition) -> dict[int, bool]:
     """Whether each mode that the events give has a known label."""
-    model = parcel.open(events)
-    encoder = model._fitted.encoder
+    model = snapshot.open(events)
+    encoder = state_of(model).encoder
     columns = encoder.read(encoder.match(events, whole=False), model.n_threads) if len(events) else {}
     # A ranker keeps its attributes' labels elsewhere.
     kept = {position: cells for position, cells in columns.items() if len(encoder.vocabularies[position])}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cmf_core._types import Array, Name
+from cmf_core.arrays.types import Array, Name
 from cmf_core.dask.packing import PackedEvents
 from cmf_core.dask.partitions import Partitions
 from cmf_core.dask.tasks import Partition

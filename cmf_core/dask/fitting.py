@@ -3,9 +3,8 @@
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-from cmf_core._checks import check_random_state
-from cmf_core._types import Array, Name, TableLike
-from cmf_core.base.model import Model, state_of, with_state
+from cmf_core.arrays.checks import check_random_state
+from cmf_core.arrays.types import Array, Name, TableLike
 from cmf_core.cmf.model import CMF
 from cmf_core.dask import ranker
 from cmf_core.dask.estimators import fit_in_batches
@@ -13,6 +12,7 @@ from cmf_core.dask.partitions import Partitions
 from cmf_core.dask.tasks import DaskFrame, Partition, check_frame
 from cmf_core.estimators.classifier import CMFClassifier
 from cmf_core.estimators.regressor import CMFRegressor
+from cmf_core.models.base import Model, state_of, with_state
 from cmf_core.ranker.fitted import FittedRanker
 from cmf_core.ranker.model import CMFRanker
 from cmf_core.tables.table import list_names

@@ -2,7 +2,7 @@
 
 import dask
 
-from cmf_core._types import Name
+from cmf_core.arrays.types import Name
 from cmf_core.dask.tasks import DaskFrame, Delayed, Partition, from_partitions
 
 _PARTITION = "cmf_core.partition"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cmf_core._types import Array, ArrowArray, Name
+from cmf_core.arrays.types import Array, ArrowArray, Name
 from cmf_core.dask.tasks import Partition
 from cmf_core.tables.arrays import combined, to_arrow, to_floats, without_views
 from cmf_core.tables.numbering import is_text

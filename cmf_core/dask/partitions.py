@@ -5,10 +5,10 @@ from typing import NamedTuple, TypeVar
 
 import dask
 
-from cmf_core._types import Array, Name
-from cmf_core.base.model import check_sample_weight
+from cmf_core.arrays.types import Array, Name
 from cmf_core.dask.conversion import check_unconverted, converts_objects
 from cmf_core.dask.tasks import Delayed, Partition, freeze, join_in_tree, task_threads
+from cmf_core.models.base import check_sample_weight
 from cmf_core.tables.table import as_table
 
 T = TypeVar("T")

@@ -6,13 +6,13 @@ from functools import partial
 import dask
 import numpy as np
 
-from cmf_core._types import Array, Name, TableLike
+from cmf_core.arrays.types import Array, Name, TableLike
 from cmf_core.dask.packing import PackedEvents, pack
 from cmf_core.dask.partitions import Partitions
 from cmf_core.dask.shards import WorkerShards, user_keys
 from cmf_core.dask.tasks import Partition, freeze
 from cmf_core.ranker.fitted import FittedRanker
-from cmf_core.ranker.intake import Batch, Intake
+from cmf_core.ranker.intake import Batch, BatchReader
 from cmf_core.ranker.model import CMFRanker, start_fit
 from cmf_core.ranker.reader import Reader
 from cmf_core.ranker.shard import Shard
@@ -54,7 +54,7 @@ def fit_in_shards(model: CMFRanker, partitions: Partitions, items: TableLike | N
         raise ValueError(f"{model.user!r} has too few users to draw a sample of them; fit with keep_histories=True")
     fitted, stock = start_fit(model, sample.table, items, None, None)
     times = stock.events.times
-    intake = Intake(fitted.reader, fitted.weighing, given_roles(model.roles), None, {})
+    intake = BatchReader(fitted.reader, fitted.weighing, given_roles(model.roles), None, {})
     if rest := partitions.reduce(partial(_with_new_labels, freeze(fitted.reader)), PackedEvents.joined):
         stock = intake.read(Batch(_as_one_user(rest, sample, model.user).table, None, None, None), stock)._replace(
             events=stock.events

@@ -9,13 +9,13 @@ import dask
 import numpy as np
 import pandas as pd
 
-from cmf_core._threads import serial_blas
-from cmf_core._types import Array, Name
-from cmf_core.base.coding import scramble
+from cmf_core.arrays.types import Array, Name
 from cmf_core.dask.tasks import Delayed, Partition, freeze, from_partitions, join_in_tree, shared, task_threads
+from cmf_core.flattenings.coding import scramble
 from cmf_core.flattenings.histories import Events, Histories
-from cmf_core.ranker.intake import Intake
+from cmf_core.ranker.intake import BatchReader
 from cmf_core.ranker.shard import Shard
+from cmf_core.runtime.threads import serial_blas
 from cmf_core.tables.modes import Mode
 from cmf_core.tables.table import as_table
 from cmf_core.tables.vocabulary import Vocabulary
@@ -53,7 +53,7 @@ class WorkerShards:
         cls,
         parts: list[Delayed],
         n_rows: int,
-        intake: Intake,
+        intake: BatchReader,
         like: Events,
         least_key: int,
         seed: int,
@@ -82,7 +82,7 @@ def _frame_of(events: Events, keys: Array) -> Partition:
 
 
 def _as_codes(frozen: bytes, events: Partition, number: int, least_key: int, empty: Partition) -> Partition:
-    intake: Intake = pickle.loads(frozen)
+    intake: BatchReader = pickle.loads(frozen)
     assert intake.reader.schema.user is not None
     keys = user_keys(events, intake.reader.name(intake.reader.schema.user), number) if len(events) else np.empty(0)
     if not (kept := keys >= least_key).any():

@@ -11,7 +11,7 @@ import dask.dataframe as dd
 from dask.system import CPU_COUNT
 from distributed import get_worker
 
-from cmf_core._threads import thread_count, usable_cores
+from cmf_core.runtime.threads import thread_count, usable_cores
 
 T = TypeVar("T")
 

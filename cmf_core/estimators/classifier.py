@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
-from cmf_core._types import Array, Name, TableLike
-from cmf_core.base.recommend import recommend
+from cmf_core.arrays.types import Array, Name, TableLike
 from cmf_core.estimators import inputs
 from cmf_core.estimators.estimator import Estimator
+from cmf_core.serving.recommend import recommend
 from cmf_core.tables.outcomes import positive_class
 
 MOST_CLASSES = 1000
@@ -55,6 +55,7 @@ class CMFClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     @property
     def classes_(self) -> Array:
+        """The classes, sorted."""
         classes = self._fitted.target.classes
         assert classes is not None
         return classes.copy()
@@ -89,14 +90,7 @@ class CMFClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return numbers
 
     def _class_number(self, target_class: Any) -> int:
-        classes = self.classes_.tolist()
-        if target_class is None:
-            if (number := positive_class(classes)) is None:
-                raise ValueError(f"say which class to score: target_class must be one of {classes}")
-            return number
-        if target_class not in classes:
-            raise ValueError(f"target_class must be one of {classes}, not {target_class!r}")
-        return int(classes.index(target_class))
+        return class_number(self.classes_, target_class)
 
     def partial_fit(
         self, X: TableLike, y: ArrayLike, classes: ArrayLike | None = None, sample_weight: ArrayLike | None = None
@@ -106,14 +100,24 @@ class CMFClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         Parameters
         ----------
         X : table of shape (n_events, n_columns)
+            With every column of the fit.
         y : array-like of shape (n_events,)
+            The outcomes.
         classes : array-like, optional
             Every class, for a first call whose events lack some.
         sample_weight : array-like of shape (n_events,), optional
+            Each event's precision, on the scale of the first fit's.
 
         Returns
         -------
         self
+            The fitted model.
+
+        Examples
+        --------
+        >>> X, y = {"user": ["ann", "bob"] * 20}, ["yes", "no"] * 20
+        >>> CMFClassifier().fit(X, y).partial_fit(X, y).n_events_
+        80
         """
         if (
             classes is not None
@@ -124,19 +128,45 @@ class CMFClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self._partial_fit(X, y, sample_weight, classes)
 
     def predict_proba(self, X: TableLike) -> Array:
-        """Each class's probability.
+        """Give each class's probability.
 
         Parameters
         ----------
         X : table of shape (n_events, n_columns)
+            With every column of the fit.
 
         Returns
         -------
-        ndarray of shape (n_events, n_classes), in the order of `classes_`
+        ndarray of shape (n_events, n_classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> X, y = {"user": ["ann", "bob"] * 20}, ["yes", "no"] * 20
+        >>> CMFClassifier().fit(X, y).predict_proba({"user": ["ann"]}).round()
+        array([[0., 1.]])
         """
         return np.ascontiguousarray(self._fitted.target.predictions(self._raw(X)).T)
 
     def predict(self, X: TableLike) -> Array:
+        """Give each event's likeliest class.
+
+        Parameters
+        ----------
+        X : table of shape (n_events, n_columns)
+            With every column of the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_events,)
+            From among `classes_`.
+
+        Examples
+        --------
+        >>> X, y = {"user": ["ann", "bob"] * 20}, ["yes", "no"] * 20
+        >>> CMFClassifier().fit(X, y).predict({"user": ["ann"]}).tolist()
+        ['yes']
+        """
         return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
 
     def recommend(
@@ -150,8 +180,49 @@ class CMFClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         exclude_on: Name | Sequence[Name] | None = None,
         target_class: Any = None,
     ) -> TableLike:
-        """As for every model, by the probability of `target_class`. It may be left out for classes of yes and no."""
+        """List the labels of one column that make a class likeliest, for each context.
+
+        Parameters
+        ----------
+        contexts : table
+            Any of the other columns. One that it lacks counts as unknown.
+        mode : str or int
+            The column to rank.
+        k : int, default=10
+            The most labels in a list.
+        candidates : table or list, optional
+            The labels to rank, with any attributes. By default, every label seen in training.
+        exclude : table, optional
+            Events whose labels must not be listed for the contexts that they match.
+        exclude_on : str or list, optional
+            The columns to match, if `exclude` has more than two.
+        target_class : optional
+            The class to rank by. Classes of yes and no need none.
+
+        Returns
+        -------
+        table
+            The columns row, the mode's name, score and rank, best first. Ties go to the earlier candidate.
+
+        Examples
+        --------
+        >>> X = {"user": ["ann"] * 40, "item": ["tea", "jam"] * 20}
+        >>> CMFClassifier().fit(X, [0, 1] * 20).recommend({"user": ["ann"]}, "item")["item"]
+        array(['jam', 'tea'], dtype=object)
+        """
         target = self._class_number(target_class)
         return recommend(
             self._fitted, contexts, mode, k, candidates, exclude, exclude_on, target, self.n_threads, self.progress
         )
+
+
+def class_number(classes: Array, target_class: Any) -> int:
+    """Where a class stands, or with none given, the yes of two."""
+    labels = classes.tolist()
+    if target_class is None:
+        if (number := positive_class(labels)) is None:
+            raise ValueError(f"say which class to score: target_class must be one of {labels}")
+        return number
+    if target_class not in labels:
+        raise ValueError(f"target_class must be one of {labels}, not {target_class!r}")
+    return int(labels.index(target_class))

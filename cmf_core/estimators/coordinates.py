@@ -6,33 +6,33 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core import _native
-from cmf_core._types import Array, SparseArray
-from cmf_core.base.pairs import Pairs
-from cmf_core.base.sparse import by_entry, scaled, sparse_times_dense, starts_of, transposed, with_values
-from cmf_core.estimators.flattenings import Placed
+from cmf_core import native
+from cmf_core.arrays.types import Array, SparseArray
+from cmf_core.estimators.flattenings import CellIndex
 from cmf_core.estimators.terms import cell_sums
+from cmf_core.flattenings.pairs import Pairs
+from cmf_core.flattenings.sparse import by_entry, scaled, sparse_times_dense, starts_of, transposed, with_values
 from cmf_core.learning.embedding import singular_vectors
 from cmf_core.learning.ridge import fit_ridge
 
 MANY_LABELS = 40  # a mode with more gets a covariance filter
-AUTO_RANK = 32
-MOST_WIDTH = 128
-LABELS_PER_RANK = 8
-POWER_STEPS = 4
+AUTO_RANK = 32  # a sweep's time grows with it, and 32 floats are two cache lines
+MOST_WIDTH = 128  # tags that get a coordinate each; more are reduced to their leading components
+LABELS_PER_RANK = 8  # with fewer, coordinates would only tell the labels apart, as the cell term does
+POWER_STEPS = 4  # of subspace iteration: the span of the vectors matters, and not each one
 COUNT_SHARE = 0.4  # of the coordinate that is a label's log count, beside the eigenvectors' 1
-WAVES = 4
-GUESS_PRIOR = 2.0
-GUESS_EVENTS, GUESS_STEPS = 20_000, 4
-OVERSAMPLE = 8
+WAVES = 4  # enough for a trend and a bump or two; the cell term takes what is finer
+COLD_START_PRIOR = 2.0  # the ridge's pseudo-count, in labels
+COLD_START_EVENTS, COLD_START_STEPS = 20_000, 4  # they bound its time on a long log
+OVERSAMPLE = 8  # more vectors than are kept, which speeds the last ones' convergence
 
 
 class Coordinates(NamedTuple):
     table: Array  # (codes, width), centred and of unit mean square length over the training events
-    # A new cell's coordinates are `offset` plus its labels' rows of `by_label`, or the sum of its event's `guesses`.
+    # A new cell's coordinates are `offset` plus its labels' rows of `by_label`, or the sum of its event's `cold_start`.
     by_label: Array | None = None
     offset: Array | None = None
-    guesses: dict[int, Array] = {}  # by other mode  # noqa: RUF012
+    cold_start: dict[int, Array] = {}  # by other mode  # noqa: RUF012
 
     def of_members(self, members: SparseArray) -> Array:
         """For cells given as (cells, labels). A cell with no known label stands at the centre."""
@@ -41,11 +41,11 @@ class Coordinates(NamedTuple):
         centred = sparse_times_dense(known, self.by_label, 1) + self.offset
         return np.asarray(centred * (np.diff(known.indptr) > 0)[:, None])
 
-    def guess(self, codes: Array) -> Array:
+    def cold_start_points(self, codes: Array) -> Array:
         """For events whose label is unknown: the coordinates that their other labels suggest."""
         guessed = np.zeros((codes.shape[1], self.table.shape[1]), np.float32)
-        for mode, table in self.guesses.items():
-            _native.terms.add_known_rows(guessed, codes[mode], table)
+        for mode, table in self.cold_start.items():
+            native.terms.add_known_rows(guessed, codes[mode], table)
         return guessed
 
 
@@ -110,7 +110,7 @@ def of_ordinals(values: Array, counts: Array) -> Coordinates:
     return of_bins(ranks, int(np.count_nonzero(~np.isnan(values))), False, counts)
 
 
-class Meeting(NamedTuple):
+class Cooccurrence(NamedTuple):
     """A flattening of order two, seen from one of its modes."""
 
     other: int
@@ -127,25 +127,30 @@ class Meeting(NamedTuple):
         return transposed(self.pairs.to_matrix(self.weights, size), n_threads)
 
 
-def meetings_of(
-    mode: int, pairs: Sequence[tuple[Placed, Array]], members: Sequence[SparseArray | None]
-) -> list[Meeting]:
+def cooccurrences_of(
+    mode: int, pairs: Sequence[tuple[CellIndex, Array]], members: Sequence[SparseArray | None]
+) -> list[Cooccurrence]:
     found = [(pair.flattening.partner(mode), pair, weights) for pair, weights in pairs if mode in pair.flattening.modes]
     return [
-        Meeting(other, pair.labels[mode], pair.labels[other], weights, members[other], pair.flattening.pairs)
+        Cooccurrence(other, pair.labels[mode], pair.labels[other], weights, members[other], pair.flattening.pairs)
         for other, pair, weights in found
         if other is not None and pair.flattening.pairs is not None
     ]
 
 
 def from_covariance(
-    meetings: list[Meeting], counts: Sequence[Array], mode: int, rank: int, rng: np.random.Generator, n_threads: int
+    cooccurrences: list[Cooccurrence],
+    counts: Sequence[Array],
+    mode: int,
+    rank: int,
+    rng: np.random.Generator,
+    n_threads: int,
 ) -> Array:
     """The leading eigenvectors of the mode's covariance over its flattenings, and its labels' log counts."""
     own = counts[mode]
     parts = [np.log1p(own)[:, None]]
     if (rank := min(rank, len(own) // LABELS_PER_RANK) - 1) > 0:
-        unfolding = _unfolding(meetings, counts, len(own), n_threads)
+        unfolding = _unfolding(cooccurrences, counts, len(own), n_threads)
         parts.insert(
             0, np.multiply(*_leading_vectors(transposed(unfolding, n_threads), unfolding, rank, rng, n_threads))
         )
@@ -154,12 +159,12 @@ def from_covariance(
     return _padded(_standardised(np.hstack(parts), own))
 
 
-def _unfolding(meetings: list[Meeting], counts: Sequence[Array], size: int, n_threads: int) -> SparseArray:
+def _unfolding(cooccurrences: list[Cooccurrence], counts: Sequence[Array], size: int, n_threads: int) -> SparseArray:
     """The square-rooted flattenings side by side, with columns damped by their mass and rows of unit length."""
     blocks = []
-    for meeting in meetings:
-        block = meeting.matrix(size, len(counts[meeting.other]), n_threads)
-        block = block if meeting.members is None else block @ unit_rows(meeting.members)
+    for cooccurrence in cooccurrences:
+        block = cooccurrence.matrix(size, len(counts[cooccurrence.other]), n_threads)
+        block = block if cooccurrence.members is None else block @ unit_rows(cooccurrence.members)
         blocks.append(with_values(block, np.sqrt(block.data)))
     roots = blocks[0] if len(blocks) == 1 else sp.hstack(blocks, "csr")
     damping = 1 / (cell_sums(roots.indices.astype(np.int32, copy=False), roots.shape[1], roots.data, n_threads) + 1)
@@ -167,11 +172,11 @@ def _unfolding(meetings: list[Meeting], counts: Sequence[Array], size: int, n_th
     return scaled(roots, 1 / lengths, np.sqrt(damping), n_threads)
 
 
-def with_guesses(
-    table: Array, meetings: list[Meeting], counts: Sequence[Array], mode: int, sample: Array, weights: Array
+def with_cold_start(
+    table: Array, cooccurrences: list[Cooccurrence], counts: Sequence[Array], mode: int, sample: Array, weights: Array
 ) -> Coordinates:
     """Cold start: regress a sample of events' coordinates on their other labels."""
-    others = [meeting.other for meeting in meetings]
+    others = [cooccurrence.other for cooccurrence in cooccurrences]
     starts = starts_of(np.array([len(counts[other]) for other in others]))
     columns = (sample[others].T + starts[:-1]).astype(np.int32).ravel()
     layout = np.ones(len(columns), np.float32), columns, np.arange(len(weights) + 1, dtype=np.int32) * len(others)
@@ -179,14 +184,14 @@ def with_guesses(
     clumping = np.concatenate(
         [
             np.bincount(own.other_codes, own.weights**2, len(counts[own.other])) / (counts[own.other] + 1e-9)
-            for own in meetings
+            for own in cooccurrences
         ]
     )
     precision = (
-        (GUESS_PRIOR * (clumping - 1) * (weights.sum() / counts[mode].sum()) + GUESS_PRIOR)
+        (COLD_START_PRIOR * (clumping - 1) * (weights.sum() / counts[mode].sum()) + COLD_START_PRIOR)
         .clip(1e-3)
         .astype(np.float32)
     )
     terms = sp.csr_array(layout, (len(weights), starts[-1]))
-    solved = fit_ridge(terms, table[sample[mode]], 1, precision[:, None], weights[:, None], GUESS_STEPS)
-    return Coordinates(table, guesses=dict(zip(others, np.split(solved, starts[1:-1]), strict=True)))
+    solved = fit_ridge(terms, table[sample[mode]], 1, precision[:, None], weights[:, None], COLD_START_STEPS)
+    return Coordinates(table, cold_start=dict(zip(others, np.split(solved, starts[1:-1]), strict=True)))

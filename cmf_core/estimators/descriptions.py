@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._types import Array, SparseArray
-from cmf_core.base.coding import members_by_id
-from cmf_core.base.sparse import sparse_times_dense
+from cmf_core.arrays.types import Array, SparseArray
+from cmf_core.flattenings.coding import members_by_id
+from cmf_core.flattenings.sparse import sparse_times_dense
 from cmf_core.learning.ridge import fit_ridge
 from cmf_core.learning.term_weights import TermWeights
 from cmf_core.tables.cells import Cells

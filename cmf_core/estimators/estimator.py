@@ -8,15 +8,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cmf_core._checks import check_random_state
-from cmf_core._plots import bar_chart
-from cmf_core._types import Array, Name, TableLike
-from cmf_core.base.model import Model, check_sample_weight, read_weighted
+from cmf_core.arrays.checks import check_random_state
+from cmf_core.arrays.types import Array, Name, TableLike
 from cmf_core.estimators import inputs
 from cmf_core.estimators.fitted import FittedEstimator
 from cmf_core.estimators.fitting import Settings
-from cmf_core.estimators.learned import Learned
 from cmf_core.estimators.space import Events
+from cmf_core.estimators.state import EstimatorState
+from cmf_core.models.base import Model, check_sample_weight, read_weighted
+from cmf_core.reporting.plots import bar_chart
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.results import make_frame
 from cmf_core.tables.roles import given_roles
@@ -95,6 +95,14 @@ class Estimator(Model[FittedEstimator]):
         Returns
         -------
         self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from cmf_core import CMFRegressor
+        >>> X, y = {"user": ["ann", "bob"] * 20}, [5, 1] * 20
+        >>> CMFRegressor().fit(X, y).roles_
+        {'user': 'label'}
         """
         return self._fit(X, y, sample_weight, None, False)
 
@@ -120,7 +128,7 @@ class Estimator(Model[FittedEstimator]):
             fitted.take_in(columns, y, weights)
             self._fit_result = fitted.kept_up(settings, given_roles(self.roles), table.source.untyped)
 
-    def _read(self, fitted: FittedEstimator, X: TableLike) -> tuple[Learned, Events, str]:
+    def _read(self, fitted: FittedEstimator, X: TableLike) -> tuple[EstimatorState, Events, str]:
         """What has been learned so far, the events as it sees them, and their table's library."""
         learned, library = fitted.learned, "dict"
         if (events := fitted.one_event(learned.space, X)) is None:
@@ -134,15 +142,24 @@ class Estimator(Model[FittedEstimator]):
         return learned.raw_scores(events, self.n_threads)
 
     def raw_score(self, X: TableLike) -> Array:
-        """The logit, or the prediction before it is clipped.
+        """Give the logit, or the prediction before it is clipped.
 
         Parameters
         ----------
         X : table of shape (n_events, n_columns)
+            With every column of the fit.
 
         Returns
         -------
-        ndarray of shape (n_events,), or (n_events, n_classes) with more than two classes
+        ndarray of shape (n_events,)
+            Or (n_events, n_classes), with more than two classes.
+
+        Examples
+        --------
+        >>> from cmf_core import CMFRegressor
+        >>> X, y = {"user": ["ann", "bob"] * 20}, [5, 1] * 20
+        >>> CMFRegressor().fit(X, y).raw_score({"user": ["ann"]}).round()
+        array([5.])
         """
         raw = self._raw(X)
         return np.asarray(raw[0] if len(raw) == 1 else raw.T)
@@ -153,19 +170,28 @@ class Estimator(Model[FittedEstimator]):
         return 0
 
     def explain(self, X: TableLike, target_class: Any = None) -> TableLike:
-        """Each flattening's part in each score, with what the trees and the polynomial make of its columns.
+        """Share each score among the flattenings, with what the trees and the polynomial make of their columns.
 
         Parameters
         ----------
         X : table of shape (n_events, n_columns)
+            With every column of the fit.
         target_class : optional
             The class to explain. It is needed only with more than two.
 
         Returns
         -------
         table
-            "intercept", and a column for each flattening, such as "user x genre". Rows sum to `raw_score(X)`: to its
+            "intercept", and a column for each flattening, such as "user x genre". Rows sum to ``raw_score(X)``: to its
             column for `target_class`, or for the first of two classes, to its negative.
+
+        Examples
+        --------
+        >>> from cmf_core import CMFRegressor
+        >>> X, y = {"user": ["ann", "bob"] * 20}, [5, 1] * 20
+        >>> parts = CMFRegressor().fit(X, y).explain({"user": ["ann"]})
+        >>> {name: round(part[0]) for name, part in parts.items()}
+        {'intercept': 3, 'user': 2}
         """
         fitted = self._fitted
         whole = target_class is None and fitted.target.n_scores == 1
@@ -183,23 +209,43 @@ class Estimator(Model[FittedEstimator]):
         return dict(sorted(shares, key=lambda pair: -pair[1]))
 
     def plot_importances(self, path: str | os.PathLike[str] | None = None) -> Any:
-        """A matplotlib figure of the largest importances, saved to `path` if there is one."""
+        """Draw the largest of `importances_`.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            A file to save the chart in.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The chart.
+
+        Examples
+        --------
+        >>> from cmf_core import CMFRegressor
+        >>> X, y = {"user": ["ann", "bob"] * 20}, [5, 1] * 20
+        >>> len(CMFRegressor().fit(X, y).plot_importances().axes)
+        1
+        """
         largest = dict(list(self.importances_.items())[:MOST_PLOTTED])
         return bar_chart({"importance": largest}, "share of the scores' variance", path)
 
     @property
     def n_features_in_(self) -> int:
+        """The number of training columns."""
         return len(self._fitted.encoder.roles)
 
     @property
     def feature_names_in_(self) -> Array:
+        """The training columns' names, if they had any."""
         names = list(self._fitted.encoder.roles)
         if not all(isinstance(name, str) for name in names):
             raise AttributeError("the training table had no column names")
         return np.array(names, object)
 
 
-def _term_names(encoder: Encoder, learned: Learned) -> list[str]:
+def _term_names(encoder: Encoder, learned: EstimatorState) -> list[str]:
     """For the rows of `Score.explain`."""
     names, mode_names = {"intercept": None}, encoder.names
     for modes, _ in learned.space.flattenings:

@@ -5,22 +5,22 @@ from typing import Self
 
 import numpy as np
 
-from cmf_core._documents import read_array, read_value
-from cmf_core._types import Array, Document, Name, TableLike
-from cmf_core.base import attributes as attrs
-from cmf_core.base.coding import Codings, members_by_id
-from cmf_core.base.recommend import Rankable, Ranking
-from cmf_core.base.top_k import Blocks
+from cmf_core.arrays.documents import read_array, read_value
+from cmf_core.arrays.types import Array, Document, Name, TableLike
 from cmf_core.estimators import storage
 from cmf_core.estimators.descriptions import raw_terms
 from cmf_core.estimators.fitting import Settings, learn
-from cmf_core.estimators.learned import Learned, with_latest_numbers
 from cmf_core.estimators.outliers import without_far_outcomes, without_far_weights
 from cmf_core.estimators.ranking import Shortlister
-from cmf_core.estimators.recollection import GROWTH, Batch, Recollection, is_young, read_again
+from cmf_core.estimators.replay_buffer import GROWTH, Batch, ReplayBuffer, is_young, read_again
 from cmf_core.estimators.space import Events, Points, Space
+from cmf_core.estimators.state import EstimatorState, with_latest_numbers
 from cmf_core.estimators.targets import Target
 from cmf_core.estimators.updating import update
+from cmf_core.flattenings import attributes as attrs
+from cmf_core.flattenings.coding import Codings, members_by_id
+from cmf_core.serving.recommend import Rankable, Ranking
+from cmf_core.serving.top_k import Blocks
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.encoder import Encoder
 
@@ -28,8 +28,8 @@ RESCORED_CELLS = 1 << 20  # scores of all classes that are held at a time
 
 
 class FittedEstimator(Rankable):
-    learned: Learned
-    recollection: Recollection | None = None
+    learned: EstimatorState
+    replay_buffer: ReplayBuffer | None = None
 
     def __init__(self, encoder: Encoder, target: Target, unit_weight: float, most_weight: float) -> None:
         super().__init__(encoder)
@@ -55,7 +55,7 @@ class FittedEstimator(Rankable):
         fitted = cls(encoder, target, float(capped.mean()), float(capped.max()))
         codes, fitted.n_events = fitted.codings.add(columns, settings.n_threads), len(y)
         if is_young(encoder, target, y, streaming):
-            fitted.recollection = Recollection((Batch.of(codes, columns, y, weights),), len(y))
+            fitted.replay_buffer = ReplayBuffer((Batch.of(codes, columns, y, weights),), len(y))
         fitted.learned = learn(
             encoder, fitted.codings, columns, codes, target, tamed, fitted._relative(capped), settings
         )
@@ -74,23 +74,23 @@ class FittedEstimator(Rankable):
         codes, sizes = self.codings.add(columns), self.codings.sizes
         space, scores = update(old.space, old.scores, events, codes, sizes, self.target.outcomes(tamed), relative)
         latest_numbers = with_latest_numbers(old.attribute_numbers, codes, events.numbers, sizes)
-        learned = Learned(space, scores, attrs.with_latest(old.attributes, codes, sizes), latest_numbers)
+        learned = EstimatorState(space, scores, attrs.with_latest(old.attributes, codes, sizes), latest_numbers)
         target, n_events, most = (
             self.target.widened(tamed),
             self.n_events + len(y),
             max(self.most_weight, float(capped.max())),
         )
-        kept = self.recollection and self.recollection.added(Batch.of(codes, columns, y, weights))
+        kept = self.replay_buffer and self.replay_buffer.added(Batch.of(codes, columns, y, weights))
         # With no call among them, Ctrl-C cannot come between these.
         self.learned, self.target, self.n_events, self.last_shortlist = learned, target, n_events, None
-        self.recollection, self.most_weight = kept, most
+        self.replay_buffer, self.most_weight = kept, most
 
     def kept_up(self, settings: Settings, stated: Collection[Name], untyped: bool) -> Self:
         """Itself, or when due, one that has learned from all the kept events. `stated` columns keep their roles."""
-        if self.recollection is None or self.n_events < GROWTH * self.recollection.n_learned:
+        if self.replay_buffer is None or self.n_events < GROWTH * self.replay_buffer.n_learned:
             return self
-        batch, modes = self.recollection.joined(), zip(self.encoder.modes, self.encoder.vocabularies, strict=True)
-        learned_from = batch.codes[:, : self.recollection.n_learned]
+        batch, modes = self.replay_buffer.joined(), zip(self.encoder.modes, self.encoder.vocabularies, strict=True)
+        learned_from = batch.codes[:, : self.replay_buffer.n_learned]
         empty = [mode for i, (mode, labels) in enumerate(modes) if (learned_from[i] == labels.find_one(None)).all()]
         unsettled = [mode.column for mode in empty if mode.part == "label" and mode.column not in stated]
         encoder, columns = read_again(batch, self.encoder, self.codings, unsettled, untyped)
@@ -180,7 +180,7 @@ class FittedEstimator(Rankable):
             "unit_weight": self.unit_weight,
             "most_weight": self.most_weight,
             "n_events": self.n_events,
-            "recollection": self.recollection and self.recollection.to_document(),
+            "recollection": self.replay_buffer and self.replay_buffer.to_document(),
             "attribute_numbers": [self.learned.attribute_numbers.get(pair) for pair in self.learned.attributes],
             "space": storage.space_to_document(self.learned.space),
             "scores": [storage.score_to_document(score) for score in self.learned.scores],
@@ -210,7 +210,7 @@ class FittedEstimator(Rankable):
             for number, (pair, latest) in enumerate(attributes.items())
             if pair[1] in space.quantities
         }
-        fitted.learned = Learned(space, scores, attributes, numbers)
+        fitted.learned = EstimatorState(space, scores, attributes, numbers)
         if (kept := document["recollection"]) is not None:
-            fitted.recollection = Recollection.from_document(kept, encoder.modes, fitted.codings.sizes, fitted.target)
+            fitted.replay_buffer = ReplayBuffer.from_document(kept, encoder.modes, fitted.codings.sizes, fitted.target)
         return fitted

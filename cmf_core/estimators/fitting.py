@@ -4,20 +4,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmf_core._progress import progress_bar
-from cmf_core._threads import map_in_threads, serial_blas, thread_count
-from cmf_core._types import Array
-from cmf_core.base import attributes as attrs
-from cmf_core.base.coding import Coding, Codings
+from cmf_core.arrays.types import Array
 from cmf_core.estimators.coordinates import MOST_WIDTH
 from cmf_core.estimators.descriptions import Described, raw_terms
-from cmf_core.estimators.learned import Learned, with_latest_numbers, without_unused
-from cmf_core.estimators.placing import Log, Threads, place_log
 from cmf_core.estimators.quantities import plan_quantity
+from cmf_core.estimators.state import EstimatorState, with_latest_numbers, without_unused
 from cmf_core.estimators.targets import Target
 from cmf_core.estimators.terms import cell_sums
 from cmf_core.estimators.training import N_STEPS, Training
+from cmf_core.estimators.training_data import Log, Threads, index_log
+from cmf_core.flattenings import attributes as attrs
+from cmf_core.flattenings.coding import Coding, Codings
 from cmf_core.learning.term_weights import TermWeights
+from cmf_core.reporting.progress import progress_bar
+from cmf_core.runtime.threads import map_in_threads, serial_blas, thread_count
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.encoder import Encoder
 
@@ -39,7 +39,7 @@ def learn(
     y: Array,
     weights: Array,
     settings: Settings,
-) -> Learned:
+) -> EstimatorState:
     """`columns` is emptied, to free its memory, and `codes` is sorted in place."""
     modes, sizes, pairs = encoder.modes, codings.sizes, attrs.named_attributes(encoder, settings.attributes)
     # A short log spends its time in Python, where threads only get in each other's way.
@@ -67,14 +67,12 @@ def learn(
     log = Log.of(codes, numbers, weights, counts, threads)
     outcomes = target.outcomes(log.order.arranged(y, threads))
     with serial_blas(), progress_bar(settings.progress, 1 + N_STEPS * len(outcomes), "fitting", "steps") as advance:
-        placement = place_log(
-            log, outcomes, modes, codings, quantities, described, settings.rank, settings.seed, threads
-        )
+        data = index_log(log, outcomes, modes, codings, quantities, described, settings.rank, settings.seed, threads)
         advance(1)
-        training = Training(placement, settings.seed, threads)
+        training = Training(data, settings.seed, threads)
         scores = [training.fit(own, target.classes is not None, advance) for own in outcomes]
-    space, scores = without_unused(placement.space, scores)
-    return Learned(
+    space, scores = without_unused(data.space, scores)
+    return EstimatorState(
         space, scores, latest, {pair: own for pair, own in latest_numbers.items() if pair[1] in space.quantities}
     )
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core import _native
-from cmf_core._types import Array
-from cmf_core.base.pairs import Pairs, number_pairs
+from cmf_core import native
+from cmf_core.arrays.types import Array
+from cmf_core.flattenings.pairs import Pairs, number_pairs
 from cmf_core.tables.dependence import impurity
 
 
@@ -20,7 +20,7 @@ class Flattening(NamedTuple):
         return sum(self.modes) - mode if len(self.modes) == 2 else None
 
 
-class Placed(NamedTuple):
+class CellIndex(NamedTuple):
     """A flattening with a batch of events in it."""
 
     flattening: Flattening
@@ -31,30 +31,30 @@ class Placed(NamedTuple):
 
 def pair_shape(modes: tuple[int, ...], sizes: Sequence[int]) -> tuple[int, int]:
     """The range of the pairs of a flattening of two modes or more."""
-    return (sizes[modes[0]], sizes[modes[1]]) if len(modes) == 2 else _native.pairs.HASHED_SHAPE
+    return (sizes[modes[0]], sizes[modes[1]]) if len(modes) == 2 else native.pairs.HASHED_SHAPE
 
 
 def _as_pair(modes: tuple[int, ...], codes: Array) -> tuple[Array, Array]:
     if len(modes) == 2:
         return codes[modes[0]], codes[modes[1]]
     hashed = np.empty((2, codes.shape[1]), np.int32)
-    _native.pairs.hash_codes(codes, np.array(modes, np.int32), hashed)
+    native.pairs.hash_codes(codes, np.array(modes, np.int32), hashed)
     return hashed[0], hashed[1]
 
 
-def place(modes: tuple[int, ...], codes: Array, sizes: Sequence[int], n_threads: int = 1) -> Placed:
+def place(modes: tuple[int, ...], codes: Array, sizes: Sequence[int], n_threads: int = 1) -> CellIndex:
     if len(modes) == 1:
         size = sizes[modes[0]]
         labels = {None: np.zeros(size, np.int32), modes[0]: np.arange(size, dtype=np.int32)}
-        return Placed(Flattening(modes, None), codes[modes[0]], size, labels)
+        return CellIndex(Flattening(modes, None), codes[modes[0]], size, labels)
     pairs, cells = number_pairs(*_as_pair(modes, codes), *pair_shape(modes, sizes), n_threads)
     labels = {modes[0]: pairs.firsts(), modes[1]: pairs.seconds} if len(modes) == 2 else {}
-    return Placed(Flattening(modes, pairs), cells, pairs.size, labels)
+    return CellIndex(Flattening(modes, pairs), cells, pairs.size, labels)
 
 
-def whole_context(placed: Sequence[Placed], counts: Sequence[Array]) -> tuple[int, ...] | None:
+def whole_context(cell_index: Sequence[CellIndex], counts: Sequence[Array]) -> tuple[int, ...] | None:
     """All the modes that the most varied one is paired with. Their joint counts feed the second stage."""
     widest = int(np.argmax([impurity(count) for count in counts]))
-    partners = (entry.flattening.partner(widest) for entry in placed if widest in entry.flattening.modes)
+    partners = (entry.flattening.partner(widest) for entry in cell_index if widest in entry.flattening.modes)
     modes = tuple(partner for partner in partners if partner is not None)
     return modes if len(modes) > 2 else None

@@ -7,15 +7,15 @@ from math import comb
 import numpy as np
 from scipy.special import ndtri
 
-from cmf_core import _native
-from cmf_core._threads import checkpoint, thread_count
-from cmf_core._types import Array
-from cmf_core.base.pairs import number_pairs
+from cmf_core import native
+from cmf_core.arrays.types import Array
+from cmf_core.flattenings.pairs import number_pairs
+from cmf_core.runtime.threads import checkpoint, thread_count
 
 EVENTS = 40_000  # that are screened; an effect that they miss is left to the trees
 # Each round of successive halving makes this many passes over the events for each mode, so time is near linear in both.
 PASSES_PER_MODE = 16
-LEAST_EVENTS = 256
+LEAST_EVENTS = 256  # in a round; with fewer, even two flags' four cells would hardly repeat
 MOST_CANDIDATES = 2_000_000  # all the pairs of 2,000 modes; beyond that, a sample
 MOST_ORDER = 4
 # The flattenings of each order that may pass by chance. A false one is cheap, as its variance will be found to be zero.
@@ -81,7 +81,7 @@ class _Screen:
             np.empty(len(candidates), np.float32),
             thread_count(self.n_threads, len(candidates) * len(powers) / 8),
         )
-        _native.screening.evidence(found, candidates, self.codes, self.sizes, powers, PSEUDO_COUNT, threads)
+        native.screening.evidence(found, candidates, self.codes, self.sizes, powers, PSEUDO_COUNT, threads)
         return found
 
     def best(self, candidates: Array, n_false: float) -> list[tuple[int, ...]]:

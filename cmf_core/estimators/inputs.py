@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cmf_core._checks import as_numbers, check_finite, check_integer, without_gaps
-from cmf_core._types import Array, TableLike
+from cmf_core.arrays.checks import as_numbers, check_finite, check_integer, without_gaps
+from cmf_core.arrays.types import Array, TableLike
 from cmf_core.estimators.coordinates import AUTO_RANK, MOST_WIDTH
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.table import Table, as_table

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from cmf_core._types import Array
-from cmf_core._warnings import warn
+from cmf_core.arrays.types import Array
+from cmf_core.reporting.warnings import warn
 
 # How many times further out than the bulk's edge a value must lie. A log-normal tail with a sigma of 2 reaches 5.
 GAP = 20
-BULK = 0.999
+BULK = 0.999  # the quantile that is its edge, so at most one outcome in a thousand is moved
 HEAVIEST = 3  # the weight of this rank is the edge, so that the few events of a rare class may all be heavy
 
 

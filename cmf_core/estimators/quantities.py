@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core._growing import extended
-from cmf_core._threads import for_runs, take
-from cmf_core._types import Array
+from cmf_core.arrays.growing import extended
+from cmf_core.arrays.types import Array
+from cmf_core.runtime.threads import for_runs, take
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.whole_numbers import follows_size, numerals
 

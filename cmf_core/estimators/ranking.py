@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cmf_core._types import Array
-from cmf_core.base.additions import Addition, Places
-from cmf_core.base.sparse import Sparse, take_rows
-from cmf_core.base.top_k import Block, Candidates
+from cmf_core.arrays.types import Array
 from cmf_core.estimators.flattenings import Flattening
-from cmf_core.estimators.learned import Learned
 from cmf_core.estimators.space import Events
+from cmf_core.estimators.state import EstimatorState
 from cmf_core.estimators.terms import CELLS, State
+from cmf_core.flattenings.sparse import Sparse, take_rows
+from cmf_core.serving.additions import Addition, CandidateIndex
+from cmf_core.serving.top_k import Block, Candidates
 
 # Trees move scores too far for the terms' sum to pick a short list: on Amazon Access, 2,048 missed a tenth of the best.
 SHORTLIST, SHORTLIST_WITH_TREES = 512, 10_000
@@ -23,14 +23,14 @@ class Shortlister:
     """In `candidates`, as in the contexts given later, the other side's modes are unknown."""
 
     def __init__(
-        self, learned: Learned, number: int, sign: int, candidates: Events, own: set[int], rescore: Rescore
+        self, learned: EstimatorState, number: int, sign: int, candidates: Events, own: set[int], rescore: Rescore
     ) -> None:
         space, score, self.sign = learned.space, learned.scores[number], sign
         self.space, self.events, self.own, self.rescore = space, candidates, own, rescore
         # The pairs with one mode on each side, as (context's mode, candidates' mode, flattening, state).
         self.crossing: list[tuple[int, int, Flattening, State]] = []
         self.selecting: list[int] = []  # for each addition, the context's mode that picks its row
-        additions, places = [], {mode: Places(candidates.codes[mode], space.sizes[mode]) for mode in own}
+        additions, places = [], {mode: CandidateIndex(candidates.codes[mode], space.sizes[mode]) for mode in own}
         for index, (flattening, state) in enumerate(zip(space.flattenings, score.states, strict=True)):
             if flattening.pairs is None or len(flattening.modes) > 2 or len(own.intersection(flattening.modes)) != 1:
                 continue

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core import _native
-from cmf_core._types import Array
+from cmf_core import native
+from cmf_core.arrays.types import Array
 from cmf_core.estimators.second_stage import N_BLOCKS
 from cmf_core.estimators.space import Events, Points, Space
 from cmf_core.estimators.terms import CELLS, State
@@ -14,7 +14,7 @@ from cmf_core.estimators.terms import CELLS, State
 MEAN_PRIOR, ERROR_PRIOR = 1, 5  # events of nothing that damp a cell's mean outcome and its excess error
 
 
-class Located(NamedTuple):
+class EncodedBatch(NamedTuple):
     """Events with their places in a space, which every score shares."""
 
     events: Events
@@ -27,17 +27,17 @@ class Located(NamedTuple):
         return np.asarray(known | ~np.isnan(self.events.numbers[mode]) if mode in self.by_number else known)
 
 
-class Locator:
+class CellFinder:
     def __init__(self, space: Space) -> None:
         self.space = space
-        filtered = {mode for mode, own in space.coordinates.items() if own.guesses}
+        filtered = {mode for mode, own in space.coordinates.items() if own.cold_start}
         self._by_number = frozenset(space.quantities.keys() - filtered)
-        self._kernel = _native.pairs.Finder([(np.array(modes, np.int32), pairs) for modes, pairs in space.flattenings])
+        self._kernel = native.pairs.Finder([(np.array(modes, np.int32), pairs) for modes, pairs in space.flattenings])
 
-    def locate(self, events: Events) -> Located:
+    def locate(self, events: Events) -> EncodedBatch:
         cells = np.empty((len(self.space.flattenings), events.size), np.int32)
         self._kernel.find(events.codes, cells)
-        return Located(events, cells, self.space.new_points(events), self._by_number)
+        return EncodedBatch(events, cells, self.space.new_points(events), self._by_number)
 
 
 class Reader:
@@ -64,28 +64,28 @@ class Reader:
                 first, second = flattening.modes
                 products.append((number, first, second, state.factor.values[0], state.factor.values[1], False))
         summaries = [(number, states[number].masses[CELLS], states[number].moments) for number in leading]
-        self._kernel, self._n_leading = _native.readout.Reader(lookups, products, summaries), len(leading)
+        self._kernel, self._n_leading = native.readout.Reader(lookups, products, summaries), len(leading)
 
-    def contributions(self, located: Located) -> Array:
+    def contributions(self, encoded: EncodedBatch) -> Array:
         """(flattenings, events)."""
-        parts = np.zeros(located.cells.shape, np.float32)
-        self._kernel.contributions(parts, located.events.codes, located.cells, located.new_points)
+        parts = np.zeros(encoded.cells.shape, np.float32)
+        self._kernel.contributions(parts, encoded.events.codes, encoded.cells, encoded.new_points)
         for number, mode, coefficients in self._regressions:
-            if mode in located.events.terms:
-                parts[number] += (located.events.terms[mode] @ coefficients) * (located.cells[number] < 0)
+            if mode in encoded.events.terms:
+                parts[number] += (encoded.events.terms[mode] @ coefficients) * (encoded.cells[number] < 0)
         return parts
 
-    def features(self, located: Located, parts: Array) -> tuple[Array, Array]:
+    def features(self, encoded: EncodedBatch, parts: Array) -> tuple[Array, Array]:
         """The second stage's input, and the contributions' sum in float64."""
         size, n_events = self._n_leading, parts.shape[1]
         features, totals = (
             np.empty((1 + N_BLOCKS * size + len(self._numbered), n_events), np.float32),
             np.zeros(n_events),
         )
-        self._kernel.features(features, totals, parts, located.cells, MEAN_PRIOR, ERROR_PRIOR)
+        self._kernel.features(features, totals, parts, encoded.cells, MEAN_PRIOR, ERROR_PRIOR)
         # NumPy's logarithm and not C's: stored trees split at exactly the values that it gives.
         counts = features[1 + size : 1 + 2 * size]
         np.log(counts, out=counts)
         for row, mode in enumerate(self._numbered, 1 + N_BLOCKS * size):
-            features[row] = located.events.numbers[mode]
+            features[row] = encoded.events.numbers[mode]
         return features, totals

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from cmf_core._types import Array, TableLike
+from cmf_core.arrays.types import Array, TableLike
 from cmf_core.estimators import inputs
 from cmf_core.estimators.estimator import Estimator
 
@@ -57,14 +57,42 @@ class CMFRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         Parameters
         ----------
         X : table of shape (n_events, n_columns)
+            With every column of the fit.
         y : array-like of shape (n_events,)
+            The outcomes.
         sample_weight : array-like of shape (n_events,), optional
+            Each event's precision, on the scale of the first fit's.
 
         Returns
         -------
         self
+            The fitted model.
+
+        Examples
+        --------
+        >>> X, y = {"user": ["ann", "bob"] * 20}, [5, 1] * 20
+        >>> CMFRegressor().fit(X, y).partial_fit(X, y).n_events_
+        80
         """
         return self._partial_fit(X, y, sample_weight, None)
 
     def predict(self, X: TableLike) -> Array:
+        """Predict each event's outcome.
+
+        Parameters
+        ----------
+        X : table of shape (n_events, n_columns)
+            With every column of the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_events,)
+            Within the range seen in training.
+
+        Examples
+        --------
+        >>> X, y = {"user": ["ann", "bob"] * 20}, [5, 1] * 20
+        >>> CMFRegressor().fit(X, y).predict({"user": ["bob"]}).round()
+        array([1.])
+        """
         return np.asarray(self._fitted.target.predictions(self._raw(X))[0])

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core._types import Array
-from cmf_core.estimators.reading import Located, Reader
+from cmf_core.arrays.types import Array
+from cmf_core.estimators.reading import EncodedBatch, Reader
 from cmf_core.estimators.second_stage import N_BLOCKS, SecondStage
 from cmf_core.estimators.terms import State
 from cmf_core.estimators.variances import Variances
@@ -30,22 +30,22 @@ class Score(NamedTuple):
         intercept, slope = self.second_stage.line.tolist()
         return (intercept, slope) if self.logistic else (self.mean + self.spread * intercept, self.spread * slope)
 
-    def _guard(self, located: Located, adjustment: Array) -> None:
-        for mode in located.events.unknown:
+    def _guard(self, encoded: EncodedBatch, adjustment: Array) -> None:
+        for mode in encoded.events.unknown:
             if mode in self.guarded:
-                adjustment *= located.known(mode)
+                adjustment *= encoded.known(mode)
 
-    def raw(self, reader: Reader, located: Located) -> Array:
-        features, totals = reader.features(located, reader.contributions(located))
+    def raw(self, reader: Reader, encoded: EncodedBatch) -> Array:
+        features, totals = reader.features(encoded, reader.contributions(encoded))
         adjustment, (intercept, slope) = self.second_stage.adjustment(features), self.line
-        self._guard(located, adjustment)
+        self._guard(encoded, adjustment)
         return intercept + slope * totals + (adjustment if self.logistic else adjustment * self.spread)
 
-    def explain(self, reader: Reader, located: Located) -> Array:
+    def explain(self, reader: Reader, encoded: EncodedBatch) -> Array:
         """Rows that sum to `raw`: the intercept, and each flattening."""
-        parts = reader.contributions(located)
-        rows = self.adjustment_by_flattening(parts, reader.features(located, parts)[0])
-        self._guard(located, rows)
+        parts = reader.contributions(encoded)
+        rows = self.adjustment_by_flattening(parts, reader.features(encoded, parts)[0])
+        self._guard(encoded, rows)
         rows[0] += self.line[0]
         rows[1:] += self.line[1] * parts.astype(float)
         return rows

@@ -10,20 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core import _native
-from cmf_core._threads import map_in_threads
-from cmf_core._types import Array
+from cmf_core import native
+from cmf_core.arrays.types import Array
 from cmf_core.learning.boosting import boost
 from cmf_core.learning.losses import Loss
 from cmf_core.learning.newton import CHUNK, newton
 from cmf_core.learning.trees import Trees
+from cmf_core.runtime.threads import map_in_threads
 
-NEWTON_STEPS = 4
+NEWTON_STEPS = 4  # it starts from the calibration, which is near
 N_BLOCKS = 4  # features for each leading flattening; the sum itself comes before them all, and the numbers after
-CUBED_BLOCKS = (0, 2)
-CLIP = 5.0
+CUBED_BLOCKS = (0, 2)  # contributions and mean outcomes, whose effect may flatten at the extremes
+CLIP = 5.0  # standard deviations, so that a cube cannot run away on a new event
 LEAST_SPREAD = 0.05  # so that a feature that hardly varies is not magnified
-LEAST_EVIDENCE = 1.0
+LEAST_EVIDENCE = 1.0  # in nats: the polynomial must be e times as likely as the line alone
 POLYNOMIAL_EVENTS = 10 * CHUNK  # which settle its hundred or so coefficients
 # Trees start from this share of the terms' score, and the two are then blended. From all of it they only chase its
 # noise, and from none they lose the labels' effects.
@@ -34,7 +34,7 @@ EXPECTED_BLEND, BLEND_PRECISION = (0.45, 0.8), 100.0  # the usual weights of tha
 LEAST_SKILL, UNSKILLED_GAIN = 0.005, 2.0
 
 
-class Offer(NamedTuple):
+class StageInputs(NamedTuple):
     """What the second stage is given."""
 
     priorities: Array  # by feature: see `boost`
@@ -56,7 +56,7 @@ class SecondStage(NamedTuple):
         """What is added to the calibrated sum."""
         intercept, slope = (self.adjusted_line - self.line).tolist()
         extra, own = np.empty(features.shape[1]), features[: len(self.centres)]
-        _native.readout.polynomial(extra, own, intercept, slope, self.centres, self.scales, CLIP, self.coefficients)
+        native.readout.polynomial(extra, own, intercept, slope, self.centres, self.scales, CLIP, self.coefficients)
         if self.trees is not None:
             self.trees.add_to(extra, features)
         return extra
@@ -89,7 +89,7 @@ def _design(features: Array, centres: Array, scales: Array) -> Array:
 
 
 def fit_second_stage(
-    features: Array, offer: Offer, loss: Loss, line: Array, rng: np.random.Generator, n_threads: int
+    features: Array, offer: StageInputs, loss: Loss, line: Array, rng: np.random.Generator, n_threads: int
 ) -> SecondStage:
     """`line` is the calibration to expect. With no trees, the result knows only the polynomial's flattenings."""
     if not loss.logistic:

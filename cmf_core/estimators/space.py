@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core._growing import extended
-from cmf_core._types import Array, SparseArray
-from cmf_core.base.sparse import take_rows
+from cmf_core.arrays.growing import extended
+from cmf_core.arrays.types import Array, SparseArray
 from cmf_core.estimators.coordinates import Coordinates
 from cmf_core.estimators.flattenings import Flattening
 from cmf_core.estimators.quantities import Quantity
 from cmf_core.estimators.terms import cell_sums, row_sums
+from cmf_core.flattenings.sparse import take_rows
 from cmf_core.learning.term_weights import TermWeights
 
 
@@ -62,11 +62,11 @@ class Space(NamedTuple):
                 found[mode] = Points(
                     np.where(events.codes[mode] < 0, nearest, np.int32(-1)), self.coordinates[mode].table
                 )
-            elif mode in self.coordinates and self.coordinates[mode].guesses:
+            elif mode in self.coordinates and self.coordinates[mode].cold_start:
                 new, rows = np.flatnonzero(events.codes[mode] < 0), np.full(events.size, -1, np.int32)
                 if len(new):
                     rows[new] = np.arange(len(new))
-                    found[mode] = Points(rows, self.coordinates[mode].guess(events.codes.take(new, axis=1)))
+                    found[mode] = Points(rows, self.coordinates[mode].cold_start_points(events.codes.take(new, axis=1)))
         return found
 
     def points(self, events: Events) -> dict[int, Array]:

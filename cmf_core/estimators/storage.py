@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from cmf_core._documents import read_array, read_value
-from cmf_core._types import Array, Document
-from cmf_core.base.pairs import Pairs
+from cmf_core.arrays.documents import read_array, read_value
+from cmf_core.arrays.types import Array, Document
 from cmf_core.estimators.coordinates import MOST_WIDTH, Coordinates
 from cmf_core.estimators.flattenings import Flattening, pair_shape
 from cmf_core.estimators.quantities import Quantity
@@ -13,6 +12,7 @@ from cmf_core.estimators.second_stage import N_BLOCKS, SecondStage
 from cmf_core.estimators.space import Space
 from cmf_core.estimators.terms import CELLS, FACTOR_RANK, Factor, State
 from cmf_core.estimators.variances import Variances
+from cmf_core.flattenings.pairs import Pairs
 from cmf_core.learning.term_weights import TermWeights
 from cmf_core.learning.trees import Trees
 from cmf_core.tables.modes import Mode
@@ -23,7 +23,10 @@ NOT_NEGATIVE = (0, np.inf)
 def space_to_document(space: Space) -> Document:
     return {
         "counts": dict(enumerate(space.counts)),
-        "coordinates": {mode: entry._asdict() for mode, entry in space.coordinates.items()},
+        "coordinates": {
+            mode: {"table": own.table, "by_label": own.by_label, "offset": own.offset, "guesses": own.cold_start}
+            for mode, own in space.coordinates.items()
+        },
         "flattenings": [
             {"modes": list(modes), "pairs": pairs and pairs._asdict()} for modes, pairs in space.flattenings
         ],
@@ -72,7 +75,7 @@ def _coordinates_from_document(document: Document, n_codes: int, n_modes: int, m
     if width % 8 or not 0 < width <= MOST_WIDTH:
         raise ValueError("a mode's coordinates have a wrong shape")
     if others := _numbers(list(document["guesses"]), n_modes):
-        return Coordinates(table, guesses={i: _floats(document["guesses"], i, None, width) for i in others})
+        return Coordinates(table, cold_start={i: _floats(document["guesses"], i, None, width) for i in others})
     by_label = _floats(document, "by_label", None, width)
     if len(by_label) > most_labels:
         raise ValueError("a mode has coordinates for more labels than it holds")

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmf_core._documents import read_value
-from cmf_core._types import Array, Document
+from cmf_core.arrays.documents import read_value
+from cmf_core.arrays.types import Array, Document
 from cmf_core.learning.losses import sigmoid
 
 BOTH_SIGNS = np.array([[-1.0], [1.0]])

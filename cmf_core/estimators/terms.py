@@ -6,17 +6,17 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from cmf_core import _native
-from cmf_core._threads import checkpoint
-from cmf_core._types import Array
-from cmf_core.estimators.flattenings import Placed
+from cmf_core import native
+from cmf_core.arrays.types import Array
+from cmf_core.estimators.flattenings import CellIndex
+from cmf_core.runtime.threads import checkpoint
 
 # A term's key is the mode that it filters, or this for the term with one number for each cell.
 CELLS = -1
 FACTOR_RANK = 8
 CALL_EVENTS = 1 << 25  # events passed over between looks at Ctrl-C
 
-Step: TypeAlias = "_native.terms.Step"
+Step: TypeAlias = "native.terms.Step"
 
 
 class Vector(NamedTuple):
@@ -27,7 +27,7 @@ class Vector(NamedTuple):
     values: Array
     coordinates: Array
     masses: Array | None = None
-    stiffness: Array | None = None
+    prior_precision: Array | None = None
     penalty: float = 0.0
 
 
@@ -49,7 +49,7 @@ class State:
     # Only where the second stage reads them: by cell, its events and weighted sums of outcome and of excess error.
     moments: Array | None = None
     coefficients: Array | None = None  # of a lone mode's terms, for a new cell; a known one has their sum in its number
-    stiffness: dict[int, Array] = field(default_factory=dict)  # in an update, the weight of earlier events
+    prior_precision: dict[int, Array] = field(default_factory=dict)  # in an update, the weight of earlier events
     extra_vectors: list[Vector] = field(default_factory=list)  # in an update, the factor's two sides
 
 
@@ -61,14 +61,14 @@ def _part_tables(n_parts: int, n_bytes: int) -> tuple[Array, Array]:
 def cell_sums(cells: Array, size: int, amounts: Array, n_parts: int = 1) -> Array:
     """Each cell's total of float32 amounts, or of each row of them."""
     sums, tables = np.empty((*amounts.shape[:-1], size), np.float32), _part_tables(n_parts, 8 * size)
-    _native.terms.sum_cells(sums.reshape(-1, size), cells, amounts.reshape(-1, len(cells)), *tables)
+    native.terms.sum_cells(sums.reshape(-1, size), cells, amounts.reshape(-1, len(cells)), *tables)
     return sums
 
 
 def row_sums(owners: Array, others: Array, n_rows: int, rows: Array, amounts: Array, n_parts: int = 1) -> Array:
     """For each owner, the sum of its entries' `amounts` times `rows[others]`."""
     sums = np.empty((n_rows, rows.shape[1]), np.float32)
-    _native.terms.sum_rows(sums, owners, others, rows, amounts, *_part_tables(n_parts, sums.nbytes * (n_parts > 1)))
+    native.terms.sum_rows(sums, owners, others, rows, amounts, *_part_tables(n_parts, sums.nbytes * (n_parts > 1)))
     return sums
 
 
@@ -76,13 +76,13 @@ class Solver:
     """Sweeps over some flattenings of one batch of events, cut into `n_parts`. Each calling thread needs its own."""
 
     def __init__(
-        self, placed: Sequence[Placed], tables: Mapping[int, Array], sizes: Sequence[int], n_parts: int = 1
+        self, cell_index: Sequence[CellIndex], tables: Mapping[int, Array], sizes: Sequence[int], n_parts: int = 1
     ) -> None:
-        self.placed, self.tables, self.sizes, self.n_parts = placed, tables, sizes, n_parts
+        self.cell_index, self.tables, self.sizes, self.n_parts = cell_index, tables, sizes, n_parts
         self._squares = {mode: np.square(table) for mode, table in tables.items()}
         widest = max((table.shape[1] for table in tables.values()), default=0)
-        n_bytes, n_cells, n_numbers = _native.terms.work_sizes(
-            max(entry.size for entry in placed), max(sizes), max(sizes) * widest
+        n_bytes, n_cells, n_numbers = native.terms.work_sizes(
+            max(entry.size for entry in cell_index), max(sizes), max(sizes) * widest
         )
         self._scratch = (
             *_part_tables(n_parts, n_bytes),
@@ -91,7 +91,7 @@ class Solver:
         )
 
     def zero_state(self, number: int, keys: Sequence[int], cell_weights: Array) -> State:
-        entry, masses = self.placed[number], {CELLS: cell_weights}
+        entry, masses = self.cell_index[number], {CELLS: cell_weights}
         for mode in keys:
             if mode != CELLS:
                 owner = entry.flattening.partner(mode)
@@ -102,19 +102,19 @@ class Solver:
 
     def step(self, number: int, state: State, variances: Mapping[int, float], noise: float) -> Step:
         """What moves one flattening's terms. It holds for as long as the variances and the state's arrays do."""
-        entry, vectors = self.placed[number], []
+        entry, vectors = self.cell_index[number], []
         for key, variance in variances.items():
             if key != CELLS:
                 codes = entry.labels[entry.flattening.partner(key)], entry.labels[key]
-                masses = state.masses[key], state.stiffness.get(key)
+                masses = state.masses[key], state.prior_precision.get(key)
                 vectors.append(Vector(*codes, state.values[key], self.tables[key], *masses, noise / variance))
         factor = None
         if state.factor is not None:
             labels, tables = [entry.labels[mode] for mode in entry.flattening.modes], state.factor.values
             sides = [Vector(labels[i], labels[1 - i], tables[i], tables[1 - i]) for i in range(2)]
             factor = sides, state.factor.variances, state.factor.priors, noise, state.factor.settled
-        cell_term = state.values.get(CELLS), state.stiffness.get(CELLS), noise / variances.get(CELLS, np.inf)
-        return _native.terms.Step(entry.cells, state.masses[CELLS], *cell_term, vectors + state.extra_vectors, factor)
+        cell_term = state.values.get(CELLS), state.prior_precision.get(CELLS), noise / variances.get(CELLS, np.inf)
+        return native.terms.Step(entry.cells, state.masses[CELLS], *cell_term, vectors + state.extra_vectors, factor)
 
     def steps(self, states: Sequence[State], variances: Sequence[Mapping[int, float]], noise: float) -> dict[int, Step]:
         """One sweep, by flattening."""
@@ -126,13 +126,13 @@ class Solver:
 
     def sweep(self, steps: Mapping[int, Step], n_sweeps: int, weights: Array, residuals: Array) -> None:
         for some in _calls(n_sweeps * [steps[number] for number in sorted(steps)], len(residuals)):
-            _native.terms.sweep(some, weights, residuals, self._scratch)
+            native.terms.sweep(some, weights, residuals, self._scratch)
 
     def subtract(self, states: Mapping[int, State], residuals: Array) -> None:
         """Take what these terms, by flattening's number, give each event off its residual."""
         steps = [self.step(i, state, dict.fromkeys(state.values, 1), 0) for i, state in states.items() if state.values]
         for some in _calls(steps, len(residuals)):
-            _native.terms.subtract(some, residuals, self._scratch)
+            native.terms.subtract(some, residuals, self._scratch)
 
 
 def _calls(steps: list[Step], n_events: int) -> Iterator[list[Step]]:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core._growing import extended, with_gaps
-from cmf_core._types import Array
-from cmf_core.estimators.flattenings import Flattening, Placed, pair_shape, place
-from cmf_core.estimators.reading import Located, Reader
+from cmf_core.arrays.growing import extended, with_gaps
+from cmf_core.arrays.types import Array
+from cmf_core.estimators.flattenings import CellIndex, Flattening, pair_shape, place
+from cmf_core.estimators.reading import EncodedBatch, Reader
 from cmf_core.estimators.score import Score
 from cmf_core.estimators.space import Events, Space
 from cmf_core.estimators.terms import CELLS, Factor, Solver, State, Vector, cell_sums, row_sums
@@ -40,7 +40,7 @@ class Batch(NamedTuple):
 class Join(NamedTuple):
     """A batch in one flattening, and how its cells join the model's."""
 
-    placed: Placed
+    cell_index: CellIndex
     weights: Array  # of the batch's cells
     gaps: Array  # where the model's cells gain new ones
     numbers: Array  # of the batch's cells in the joined flattening
@@ -56,16 +56,16 @@ class Join(NamedTuple):
 def _join(old: Flattening, old_sizes: list[int], sizes: list[int], batch: Batch) -> Join:
     modes = old.modes
     # Cells of higher order are known by a hash, which must be of the model's own codes.
-    placed = place(modes, batch.own_codes if len(modes) <= 2 else batch.codes, batch.sizes)
-    weights, added = cell_sums(placed.cells, placed.size, batch.weights), placed.flattening.pairs
+    cell_index = place(modes, batch.own_codes if len(modes) <= 2 else batch.codes, batch.sizes)
+    weights, added = cell_sums(cell_index.cells, cell_index.size, batch.weights), cell_index.flattening.pairs
     if old.pairs is None or added is None:
         before = old_sizes[modes[0]]
-        return Join(placed, weights, np.full(sizes[modes[0]] - before, before, np.int64), batch.held[modes[0]], old)
+        return Join(cell_index, weights, np.full(sizes[modes[0]] - before, before, np.int64), batch.held[modes[0]], old)
     first, second = added.firsts(), added.seconds
     if len(modes) == 2:
         first, second = batch.held[modes[0]][first], batch.held[modes[1]][second]
     pairs, gaps, numbers = old.pairs.joined(first, second, pair_shape(modes, sizes)[0])
-    return Join(placed, weights, gaps, numbers, Flattening(modes, pairs))
+    return Join(cell_index, weights, gaps, numbers, Flattening(modes, pairs))
 
 
 def update(
@@ -87,25 +87,27 @@ def update(
 
 
 def _updated(score: Score, outcomes: Array, space: Space, events: Events, batch: Batch, joins: list[Join]) -> Score:
-    noise, placed = score.variances.noise, [join.placed for join in joins]
+    noise, cell_index = score.variances.noise, [join.cell_index for join in joins]
     states = [_with_new_cells(state, join, space.sizes) for state, join in zip(score.states, joins, strict=True)]
     for state, join in zip(states, joins, strict=True):
         if state.coefficients is not None and (mode := join.flattening.modes[0]) in events.terms:
             new = events.codes[mode] < 0
             state.values[CELLS][batch.codes[mode, new]] = (events.terms[mode] @ state.coefficients)[new]
-    cells = np.array([join.numbers[join.placed.cells] for join in joins], np.int32)
-    parts = Reader(space, states).contributions(Located(Events(batch.codes), cells, {}))
+    cells = np.array([join.numbers[join.cell_index.cells] for join in joins], np.int32)
+    parts = Reader(space, states).contributions(EncodedBatch(Events(batch.codes), cells, {}))
     standard = ((outcomes - score.mean) / score.spread).astype(np.float32)
     residuals = (standard - parts.sum(axis=0, dtype=float)).astype(np.float32)
 
-    solver = Solver(placed, {mode: own.table[batch.held[mode]] for mode, own in space.coordinates.items()}, batch.sizes)
+    solver = Solver(
+        cell_index, {mode: own.table[batch.held[mode]] for mode, own in space.coordinates.items()}, batch.sizes
+    )
     changes = [solver.zero_state(i, list(states[i].values), join.weights) for i, join in enumerate(joins)]
     for state, change, join in zip(states, changes, joins, strict=True):
-        change.stiffness = {key: state.masses[key][join.rows(key, batch)] for key in state.values}
+        change.prior_precision = {key: state.masses[key][join.rows(key, batch)] for key in state.values}
         if state.factor is not None:
             change.extra_vectors = _factor_sides(state.factor, join, batch, noise)
     solver.sweep(solver.steps(changes, score.variances.terms, noise), SWEEPS, batch.weights, residuals)
-    Solution(changes, batch.weights, residuals, score.mean_square).add_moments(placed, score.leading, standard)
+    Solution(changes, batch.weights, residuals, score.mean_square).add_moments(cell_index, score.leading, standard)
 
     for state, change, join in zip(states, changes, joins, strict=True):
         _add_change(state, change, join, batch, noise)
@@ -136,13 +138,13 @@ def _with_new_cells(state: State, join: Join, sizes: list[int]) -> State:
 
 def _factor_sides(factor: Factor, join: Join, batch: Batch, noise: float) -> list[Vector]:
     """Each side of the factor as a term whose coordinates are the other side, held still."""
-    codes = [join.placed.labels[mode] for mode in join.flattening.modes]
+    codes = [join.cell_index.labels[mode] for mode in join.flattening.modes]
     held, sides = [batch.held[mode] for mode in join.flattening.modes], []
     for own, other in ((0, 1), (1, 0)):
         fixed = factor.values[other][held[other]]
         masses = row_sums(codes[own], codes[other], len(held[own]), np.square(fixed), join.weights)
-        stiffness = noise / np.maximum(factor.variances[own][held[own]], 1e-12)
-        sides.append(Vector(codes[own], codes[other], np.zeros_like(masses), fixed, masses, stiffness))
+        prior_precision = noise / np.maximum(factor.variances[own][held[own]], 1e-12)
+        sides.append(Vector(codes[own], codes[other], np.zeros_like(masses), fixed, masses, prior_precision))
     return sides
 
 
@@ -154,6 +156,6 @@ def _add_change(state: State, change: State, join: Join, batch: Batch, noise: fl
         state.moments[:, join.numbers] += change.moments
     if state.factor is not None:
         for side, (mode, moved) in enumerate(zip(join.flattening.modes, change.extra_vectors, strict=True)):
-            assert moved.stiffness is not None
+            assert moved.prior_precision is not None
             state.factor.values[side][batch.held[mode]] += moved.values
-            state.factor.variances[side][batch.held[mode]] = noise / (moved.stiffness + moved.masses)
+            state.factor.variances[side][batch.held[mode]] = noise / (moved.prior_precision + moved.masses)

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core._threads import RUN, for_runs, map_in_threads
-from cmf_core._types import Array
-from cmf_core.estimators.placing import Placement
+from cmf_core.arrays.types import Array
 from cmf_core.estimators.space import Space
 from cmf_core.estimators.terms import CELLS, Solver, State
+from cmf_core.estimators.training_data import TrainingData
+from cmf_core.runtime.threads import RUN, for_runs, map_in_threads
 from cmf_core.tables.dependence import impurity
 
-UPDATES = 5
-SWEEPS_PER_UPDATE = 2
+UPDATES = 5  # each costs four sweeps, and these are most of a long fit's time
+SWEEPS_PER_UPDATE = 2  # the twin is as far from convergence as the fit, so their ratio needs few
 PSEUDO_NUMBERS = 5.0  # steadies the ratio for a term with few numbers
-MOST_GROWTH = 4.0
+MOST_GROWTH = 4.0  # in one update, so that a ratio of small sums cannot overshoot
 DEAD = 2e-3  # a shrinking term is dropped below this share of the noise
 
 
@@ -92,22 +92,22 @@ class _Fit:
 
 
 def learn_variances(
-    placement: Placement, outcomes: Array, rng: np.random.Generator, advance: Callable[[int], object]
+    data: TrainingData, outcomes: Array, rng: np.random.Generator, advance: Callable[[int], object]
 ) -> Variances:
     """For outcomes of zero mean and unit variance."""
-    noise, weights, solver = 0.5, placement.log.weights, placement.solver()
-    by_task, by_event = placement.threads
-    terms = _starting_variances(placement.space, placement.n_with_terms, noise)
-    states = [solver.zero_state(i, list(own), placement.cell_weights[i]) for i, own in enumerate(terms)]
+    noise, weights, solver = 0.5, data.log.weights, data.solver()
+    by_task, by_event = data.threads
+    terms = _starting_variances(data.space, data.n_with_terms, noise)
+    states = [solver.zero_state(i, list(own), data.cell_weights[i]) for i, own in enumerate(terms)]
     real = _Fit(solver, states, outcomes.copy())
 
     truths = [
         {key: _normal(array.shape, math.sqrt(own[key]), rng, by_event) for key, array in state.values.items()}
         for state, own in zip(states, terms, strict=True)
     ]
-    jitter = placement.log.order.arranged(_normal(outcomes.shape, 1, rng, by_event), by_event) / np.sqrt(weights)
+    jitter = data.log.order.arranged(_normal(outcomes.shape, 1, rng, by_event), by_event) / np.sqrt(weights)
     blank = [State({key: np.zeros(a.shape, a.dtype) for key, a in own.values.items()}, own.masses) for own in states]
-    twin = _Fit(placement.solver(), blank, jitter * math.sqrt(noise))
+    twin = _Fit(data.solver(), blank, jitter * math.sqrt(noise))
     for i, truth in enumerate(truths):
         for key, values in truth.items():
             twin.shift(i, key, -values)

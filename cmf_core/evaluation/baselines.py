@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._types import Array, SparseArray
-from cmf_core.base.additions import Addition
-from cmf_core.base.pairs import distinct_rows
-from cmf_core.base.sparse import Sparse, by_entry, one_hot, with_values
-from cmf_core.base.top_k import Block, Candidates, top_k
+from cmf_core.arrays.types import Array, SparseArray
 from cmf_core.evaluation.lists import Events, Lists
 from cmf_core.evaluation.splits import number_steps
 from cmf_core.flattenings.neighbours import Neighbours, top_product
+from cmf_core.flattenings.pairs import distinct_rows
+from cmf_core.flattenings.sparse import Sparse, by_entry, one_hot, with_values
+from cmf_core.serving.additions import Addition
+from cmf_core.serving.top_k import Block, Candidates, top_k
 
 NEIGHBOURS = 400  # kept for each item
 LONGEST_HISTORY, LARGEST_BASKET = 2000, 200  # longer ones are thinned when pairs are counted, which costs their square

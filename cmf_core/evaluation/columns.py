@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cmf_core._types import Array, Name
+from cmf_core.arrays.types import Array, Name
 from cmf_core.evaluation.trial import cells_of
 from cmf_core.tables.modes import plan_modes
 from cmf_core.tables.numbering import is_text

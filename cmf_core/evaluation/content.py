@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._types import Array, ArrowArray, Name, SparseArray
-from cmf_core.base.additions import Addition
-from cmf_core.base.exclusions import single_labels
-from cmf_core.base.sparse import Sparse, by_entry, with_values
-from cmf_core.base.top_k import Block, Candidates, top_k
+from cmf_core.arrays.types import Array, ArrowArray, Name, SparseArray
 from cmf_core.flattenings.side_table import SideTable
+from cmf_core.flattenings.sparse import Sparse, by_entry, with_values
+from cmf_core.serving.additions import Addition
+from cmf_core.serving.exclusions import single_labels
+from cmf_core.serving.top_k import Block, Candidates, top_k
 from cmf_core.tables.numbering import numbering_of
 from cmf_core.tables.table import Table
 

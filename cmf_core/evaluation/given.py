@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cmf_core._types import Array, Name
-from cmf_core.base.pairs import distinct_rows
+from cmf_core.arrays.types import Array, Name
 from cmf_core.evaluation.columns import moments, role_of
 from cmf_core.evaluation.trial import Trial, cells_of
+from cmf_core.flattenings.pairs import distinct_rows
 from cmf_core.tables.dependence import impurity
 
 # Both are shares of the way from chance to certainty.

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core._checks import check_choice
-from cmf_core._types import Array, Name
-from cmf_core._warnings import warn
-from cmf_core.base.exclusions import single_labels
-from cmf_core.base.pairs import distinct_rows
+from cmf_core.arrays.checks import check_choice
+from cmf_core.arrays.types import Array, Name
 from cmf_core.evaluation import splits
 from cmf_core.evaluation.columns import check_column, meets_goal, moments, role_of
 from cmf_core.evaluation.trial import Trial, cells_of, joint_codes
+from cmf_core.flattenings.pairs import distinct_rows
 from cmf_core.ranker.model import CMFRanker
+from cmf_core.reporting.warnings import warn
+from cmf_core.serving.exclusions import single_labels
 from cmf_core.tables.table import Table, list_names
 from cmf_core.tables.text import missing_at
 

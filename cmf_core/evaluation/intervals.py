@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 from cmf_core.evaluation.metrics import Figure
 
-RESAMPLES = 2000
+RESAMPLES = 2000  # so that 50 lie beyond each end of a 95% interval
 MOST_BLOCKS = 400  # more units are pooled at random, which bounds the cost and moves a width by about 4%
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._types import Array, SparseArray
-from cmf_core.base.pairs import distinct_rows
+from cmf_core.arrays.types import Array, SparseArray
+from cmf_core.flattenings.pairs import distinct_rows
 
 
 class Events(NamedTuple):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 
-PRIOR_EVENTS = 5
+PRIOR_EVENTS = 5  # the pseudo-count that shrinks a label's mean
 SWEEPS = 5
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 
 LOWER_IS_BETTER = ("rmse", "log_loss")
 
@@ -44,11 +44,6 @@ def separation(truth: Array, scores: Array, weights: Array | None = None) -> tup
     return Figure(area, mass * on_area), Figure(average, mass * on_average)
 
 
-def auroc(truth: Array, scores: Array, weights: Array | None = None) -> float:
-    """The chance that a positive outscores a negative, with ties as half. NaN without both."""
-    return separation(truth, scores, weights)[0].value
-
-
 def log_loss(classes: Array, probabilities: Array, weights: Array | None = None) -> Figure:
     """`classes` holds column numbers of `probabilities`."""
     right = probabilities[np.arange(len(classes)), classes]
@@ -59,18 +54,6 @@ def rmse(truth: Array, predictions: Array, weights: Array | None = None) -> Figu
     squared = mean_of((truth - predictions) ** 2, weights)
     root = float(np.sqrt(squared.value))
     return Figure(root, squared.influence / (2 * root or 1))
-
-
-def ndcg_by_list(hit_rows: Array, hit_ranks: Array, n_relevant: Array, k: int) -> Array:
-    """Given the row and rank (from 1) of every relevant item that the lists hold."""
-    gains = np.bincount(hit_rows, 1 / np.log2(hit_ranks + 1), len(n_relevant))
-    ideal = np.cumsum(1 / np.log2(np.arange(min(k, n_relevant.max())) + 2))
-    return np.asarray(gains / ideal[np.minimum(n_relevant, k) - 1])
-
-
-def ndcg(hit_rows: Array, hit_ranks: Array, n_relevant: Array, k: int) -> float:
-    """The mean over lists."""
-    return float(ndcg_by_list(hit_rows, hit_ranks, n_relevant, k).mean())
 
 
 def recall(hit_rows: Array, n_relevant: Array) -> Figure:

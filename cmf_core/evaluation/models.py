@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from cmf_core._checks import check_choice
-from cmf_core._types import Name
+from cmf_core.arrays.checks import check_choice
+from cmf_core.arrays.types import Name
 from cmf_core.estimators.classifier import CMFClassifier
 from cmf_core.estimators.regressor import CMFRegressor
 from cmf_core.evaluation.columns import check_column, likely_user, moments, role_of

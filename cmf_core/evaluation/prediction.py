@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from cmf_core._types import Array, Name
+from cmf_core.arrays.types import Array, Name
 from cmf_core.estimators.classifier import CMFClassifier
 from cmf_core.estimators.regressor import CMFRegressor
 from cmf_core.evaluation import metrics
 from cmf_core.evaluation.means import label_means
 from cmf_core.evaluation.metrics import Figure
-from cmf_core.evaluation.trial import Contest, Entry, Trial, joint_codes, timed
+from cmf_core.evaluation.trial import Comparison, Entry, Trial, joint_codes, timed
 from cmf_core.tables.cells import read_cells
 from cmf_core.tables.columns import as_arrow
 from cmf_core.tables.encoder import Encoder
@@ -32,9 +32,9 @@ def read_target(tables: Sequence[Table], target: Name, kind: str | None) -> tupl
     return np.argsort(np.argsort(classes))[cells.codes], np.sort(classes)
 
 
-def prediction_contest(
+def compare_predictions(
     trial: Trial, model: CMFClassifier | CMFRegressor, known: Array, truth: Array, classes: Array | None
-) -> Contest:
+) -> Comparison:
     """`known` and `truth` are the outcomes of the two sides."""
     n_classes = 0 if classes is None else len(classes)
     positive = None if classes is None else positive_class(classes.tolist())
@@ -82,7 +82,7 @@ def prediction_contest(
         predictions, predict_seconds = timed(predict)
         entries.append(Entry(name, measure(predictions), fit_seconds, predict_seconds))
     assert trial.units is not None
-    return Contest(entries, trial.units, trial.held_out)
+    return Comparison(entries, trial.units, trial.held_out)
 
 
 def _mean(figures: Sequence[Figure]) -> Figure:

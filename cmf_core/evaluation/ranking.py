@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core._types import Array, ArrowArray, Name, TableLike
-from cmf_core._warnings import warn
-from cmf_core.base.exclusions import single_labels
+from cmf_core.arrays.types import Array, ArrowArray, Name, TableLike
 from cmf_core.evaluation import metrics
 from cmf_core.evaluation.baselines import Counts, Settings, best_items
 from cmf_core.evaluation.columns import meets_goal, moments, role_of
@@ -15,9 +13,12 @@ from cmf_core.evaluation.content import best_matches, item_terms
 from cmf_core.evaluation.given import check_given
 from cmf_core.evaluation.lists import Events, Lists, make_lists, wanted_rows
 from cmf_core.evaluation.metrics import Figure
-from cmf_core.evaluation.trial import Contest, Entry, Trial, cells_of, joint_codes, timed
-from cmf_core.evaluation.tuning import Rehearsal, describe, suited
+from cmf_core.evaluation.trial import Comparison, Entry, Trial, cells_of, joint_codes, timed
+from cmf_core.evaluation.tuning import ValidationSplit, describe, suited
 from cmf_core.ranker.model import REPEATING, CMFRanker
+from cmf_core.reporting.warnings import warn
+from cmf_core.serving.exclusions import single_labels
+from cmf_core.serving.ndcg import ndcg_by_list
 from cmf_core.tables.arrays import combined, is_valid, to_arrow, to_numpy
 from cmf_core.tables.modes import plan_modes
 from cmf_core.tables.numbering import Numbering, numbering_of
@@ -34,9 +35,9 @@ class _Coded(NamedTuple):
     n_users: int
 
 
-def ranking_contest(
+def compare_lists(
     trial: Trial, ranker: CMFRanker, given: Sequence[Name], items: TableLike, users: TableLike, k: int, seed: int
-) -> Contest:
+) -> Comparison:
     """`ranker` is fitted here, once, and then says what the columns mean."""
     mode, cold = ranker.mode, trial.by == ranker.mode
     _require(trial.test, [mode, ranker.user, *given])
@@ -59,7 +60,7 @@ def ranking_contest(
     def measure(best: Array) -> dict[str, Figure]:
         (hits, ranks), (listed, places) = lists.hits(best), np.nonzero(best >= 0)
         return {
-            "ndcg": metrics.mean_of(metrics.ndcg_by_list(hits, ranks, lists.n_relevant, k)),
+            "ndcg": metrics.mean_of(ndcg_by_list(hits, ranks, lists.n_relevant, k)),
             "recall": metrics.recall(hits, lists.n_relevant),
             "coverage": metrics.coverage(listed, best[listed, places], len(best), n_offered),
         }
@@ -76,7 +77,7 @@ def ranking_contest(
             best, seconds = timed(best_matches, counts.histories(lists.users, Settings()), terms, k, ranker.n_threads)
             entries.append(Entry("attribute match", measure(best), reading, seconds, "TF-IDF"))
     else:
-        rehearsal, start = Rehearsal(counts, lists, split, len(test.users), k, seed), Settings()
+        rehearsal, start = ValidationSplit(counts, lists, split, len(test.users), k, seed), Settings()
         in_seconds = trial.clock is not None and role_of(trial.roles, trial.clock)[0] == "time"
         for name, (baseline, grid) in suited(counts, lists).items():
             settings, choosing = timed(rehearsal.choose, baseline, grid, start)
@@ -84,7 +85,7 @@ def ranking_contest(
             entries.append(Entry(name, measure(best), choosing, seconds, describe(settings, grid, in_seconds)))
             start = settings if name in ("popularity", "trending") else start
     units = np.where(lists.users < 0, -1 - np.arange(len(lists.users)), lists.users)
-    return Contest(entries, units, f"{trial.held_out}, {_asked(lists, test, given, ranker)}")
+    return Comparison(entries, units, f"{trial.held_out}, {_asked(lists, test, given, ranker)}")
 
 
 def _require(test: Table, names: Sequence[Name | None]) -> None:

@@ -10,10 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from cmf_core._checks import check_integer, check_random_state
-from cmf_core._extras import import_extra
-from cmf_core._types import Name, TableLike
-from cmf_core.base.model import check_sample_weight
+from cmf_core.arrays.checks import check_integer, check_random_state
+from cmf_core.arrays.types import Name, TableLike
 from cmf_core.estimators.classifier import CMFClassifier
 from cmf_core.estimators.regressor import CMFRegressor
 from cmf_core.evaluation.columns import check_column, settled_roles
@@ -21,11 +19,13 @@ from cmf_core.evaluation.holding import hold_out, own_trial, plan_split
 from cmf_core.evaluation.intervals import Bootstrap
 from cmf_core.evaluation.metrics import LOWER_IS_BETTER, Figure
 from cmf_core.evaluation.models import AnyModel, copy_of, kind_of, ranker_roles, share_columns, with_model_hints
-from cmf_core.evaluation.prediction import prediction_contest, read_target
-from cmf_core.evaluation.ranking import ranking_contest
+from cmf_core.evaluation.prediction import compare_predictions, read_target
+from cmf_core.evaluation.ranking import compare_lists
 from cmf_core.evaluation.summary import draw, verdict
-from cmf_core.evaluation.trial import Contest
+from cmf_core.evaluation.trial import Comparison
+from cmf_core.models.base import check_sample_weight
 from cmf_core.ranker.model import CMFRanker
+from cmf_core.runtime.extras import import_extra
 from cmf_core.tables.encoder import UnknownLabelsWarning
 from cmf_core.tables.results import column_for, make_frame
 from cmf_core.tables.roles import given_roles
@@ -93,6 +93,13 @@ def evaluate(
         A row for the model, and then one for each baseline. Each metric has a 95% interval, as in ndcg_low and
         ndcg_high. lead is how much better the model is than that row in the first metric, with a paired interval, and
         held_out says what the figures are of. `verdict` puts the table in a sentence.
+
+    Examples
+    --------
+    >>> log = {"user": [n % 20 for n in range(400)], "liked": [n % 2 for n in range(400)], "id": range(400)}
+    >>> report = evaluate(log, target="liked", roles={"id": "ignore"})
+    >>> report["model"][0], float(report["auroc"][0])
+    ('CMFClassifier', 1.0)
     """
     table, k, seed = as_table(events), check_integer(k, "k", least=1), check_random_state(random_state)
     kind = kind_of(model, target, mode, table.source)
@@ -137,7 +144,7 @@ def evaluate(
     with warnings.catch_warnings(action="ignore" if test is None else None, category=UnknownLabelsWarning):
         if ranker is not None:
             ranker.roles = settled | of_sides
-            contest = ranking_contest(trial, ranker, asked, items, users, k, seed)
+            comparison = compare_lists(trial, ranker, asked, items, users, k, seed)
         else:
             assert target is not None
             y, classes = read_target(tables, target, kind)
@@ -147,14 +154,14 @@ def evaluate(
                 else copy_of(model, CMFClassifier, seed, n_threads)
             )
             estimator.roles = settled
-            contest = prediction_contest(trial, estimator, y[training], y[~training], classes)
+            comparison = compare_predictions(trial, estimator, y[training], y[~training], classes)
 
-    n_rows, columns = len(contest.entries), _columns(contest, seed)
+    n_rows, columns = len(comparison.entries), _columns(comparison, seed)
     if ranker is not None:
-        columns |= {"k": pa.array([k] * n_rows), "setting": pa.array([entry.setting for entry in contest.entries])}
+        columns |= {"k": pa.array([k] * n_rows), "setting": pa.array([entry.setting for entry in comparison.entries])}
     if trial.cut is not None:
         columns["cut"] = pa.concat_arrays([trial.cut] * n_rows)
-    columns["held_out"] = pa.array([contest.held_out] * n_rows)
+    columns["held_out"] = pa.array([comparison.held_out] * n_rows)
     report = make_frame({name: column_for(values, table.library) for name, values in columns.items()}, table.library)
     if plot is not None:
         draw(report, plot)
@@ -185,11 +192,11 @@ def _test_table(test: TableLike, events: Table, needed: Sequence[Name]) -> Table
     return table
 
 
-def _columns(contest: Contest, seed: int) -> dict[str, pa.Array]:
-    bootstrap, rows = Bootstrap(contest.units, seed), []
-    first, ours = next(iter(contest.entries[0].figures.items()))
+def _columns(comparison: Comparison, seed: int) -> dict[str, pa.Array]:
+    bootstrap, rows = Bootstrap(comparison.units, seed), []
+    first, ours = next(iter(comparison.entries[0].figures.items()))
     sign = -1 if first in LOWER_IS_BETTER else 1
-    for entry in contest.entries:
+    for entry in comparison.entries:
         row: dict[str, Any] = {"model": entry.name, **{name: own.value for name, own in entry.figures.items()}}
         row |= {"fit_seconds": float(entry.fit_seconds), "predict_seconds": float(entry.predict_seconds)}
         for name, figure in entry.figures.items():

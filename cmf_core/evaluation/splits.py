@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 
-TRAINING_SHARE = 0.8
+TRAINING_SHARE = 0.8  # the customary split
 
 
 def at_random(groups: Array, seed: int) -> Array:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmf_core._plots import Bar, interval_chart
-from cmf_core._types import TableLike
+from cmf_core.arrays.types import TableLike
 from cmf_core.evaluation.metrics import LOWER_IS_BETTER
+from cmf_core.reporting.plots import Bar, interval_chart
 from cmf_core.tables.table import as_table
 
 # The metrics that may come first: each one's name, what it means, and the value of no skill.
@@ -55,18 +55,25 @@ class _Reading(NamedTuple):
 
 
 def verdict(report: TableLike) -> str:
-    """Say in one sentence whether the model beats the best baseline, and on what.
+    """Say in one sentence whether the model beats the best baseline.
 
     Parameters
     ----------
     report : table
-        What `evaluate` gave.
+        What `cmf_core.evaluate` gave.
 
     Returns
     -------
     str
-        The model "is better than", "is worse than" or "cannot be told apart from" the baseline that is best in the
-        first metric, as the paired 95% interval of their difference lies.
+        With both figures, and the paired interval of the lead.
+
+    Examples
+    --------
+    >>> from cmf_core import evaluate
+    >>> log = {"user": [n % 20 for n in range(400)], "liked": [n % 2 for n in range(400)], "id": range(400)}
+    >>> report = evaluate(log, target="liked", roles={"id": "ignore"})
+    >>> verdict(report).startswith("CMFClassifier cannot be told apart from the best baseline")
+    True
     """
     reading = _Reading.of(report)
     ours, rival = reading.rows[0], reading.rival

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmf_core._types import Array, ArrowArray, Name
+from cmf_core.arrays.types import Array, ArrowArray, Name
 from cmf_core.evaluation.metrics import Figure
 from cmf_core.tables.cells import Cells, read_cells
 from cmf_core.tables.numbering import Numbering, renumber
@@ -39,7 +39,7 @@ class Entry(NamedTuple):
     setting: str = ""
 
 
-class Contest(NamedTuple):
+class Comparison(NamedTuple):
     entries: list[Entry]  # the model, and then the baselines
     units: Array  # what the intervals resample, for each influence
     held_out: str

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cmf_core.base.pairs import distinct_rows
-from cmf_core.evaluation import baselines, metrics, splits
+from cmf_core.evaluation import baselines, splits
 from cmf_core.evaluation.baselines import SCALINGS, Baseline, Counts, Settings
 from cmf_core.evaluation.lists import Lists, make_lists, wanted_rows
+from cmf_core.flattenings.pairs import distinct_rows
+from cmf_core.serving.ndcg import ndcg_by_list
 
 MOST_USERS = 3000  # whose lists choose the settings
 FEWEST_HELD = 500  # events, below which the choice would be noise
@@ -47,7 +48,7 @@ def suited(counts: Counts, lists: Lists) -> dict[str, tuple[Baseline, Grid]]:
     return found
 
 
-class Rehearsal:
+class ValidationSplit:
     """The training events, split as the log was. `split` is "time", "last" or anything else for a random one."""
 
     def __init__(self, counts: Counts, lists: Lists, split: str, n_held: int, k: int, seed: int) -> None:
@@ -81,7 +82,7 @@ class Rehearsal:
             assert lists is not None
             if settings not in tried:
                 top = baselines.best_items(baseline, self._counts, lists, settings, self._k)
-                tried[settings] = metrics.ndcg(*lists.hits(top), lists.n_relevant, self._k)
+                tried[settings] = float(ndcg_by_list(*lists.hits(top), lists.n_relevant, self._k).mean())
             return tried[settings]
 
         for name, values in [*grid.items()] * SWEEPS if lists is not None else ():

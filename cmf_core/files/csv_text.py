@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cmf_core._types import ArrowArray
+from cmf_core.arrays.types import ArrowArray
 from cmf_core.tables.arrays import combined, to_objects
 from cmf_core.tables.cells import is_list
 

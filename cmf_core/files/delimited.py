@@ -13,15 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from cmf_core._extras import import_extra
-from cmf_core._threads import map_ahead
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 from cmf_core.files.csv_text import FORMULA
 from cmf_core.files.errors import FileError
 from cmf_core.files.grid import Record, find_header, read_grid
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Rows, numbered
 from cmf_core.files.text import LONGEST_LINE, Block, count_lines
+from cmf_core.runtime.extras import import_extra
+from cmf_core.runtime.threads import map_ahead
 
 _QUOTED = {"double": r'"(?:[^"]|"")*"', "backslash": r'"(?:[^"\\]|""|\\(?s:.))*"'}
 _GUARDED = f"^'({FORMULA})"

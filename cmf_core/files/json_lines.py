@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cmf_core._extras import import_extra
-from cmf_core._types import ArrowArray
+from cmf_core.arrays.types import ArrowArray
 from cmf_core.files.cells import tidy
 from cmf_core.files.errors import FileError, warn
 from cmf_core.files.names import check_names, clean_name
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Rows, numbered
 from cmf_core.files.text import Block, count_lines
+from cmf_core.runtime.extras import import_extra
 from cmf_core.tables.text import canonical_texts, simple_text
 
 MOST_LEVELS = 100

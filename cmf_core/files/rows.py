@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 from cmf_core.tables.arrays import to_arrow
 
 

@@ -7,7 +7,6 @@ from itertools import chain, repeat
 
 import pyarrow as pa
 
-from cmf_core._threads import map_ahead
 from cmf_core.files.cells import holds_text
 from cmf_core.files.delimited import read_delimited
 from cmf_core.files.errors import FileError
@@ -18,6 +17,7 @@ from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Rows, concatenate
 from cmf_core.files.text import read_blocks
 from cmf_core.files.workbook import read_workbook
+from cmf_core.runtime.threads import map_ahead
 from cmf_core.tables.table import list_names
 
 BATCH_ROWS = 1 << 20

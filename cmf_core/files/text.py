@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cmf_core._extras import import_extra
 from cmf_core.files.errors import FileError, warn
 from cmf_core.files.options import ReadOptions
+from cmf_core.runtime.extras import import_extra
 
 Block = tuple[int, bytes]  # a line's number, and the lines from there
 

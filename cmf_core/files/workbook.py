@@ -10,12 +10,12 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from cmf_core._extras import import_extra
 from cmf_core.files.cells import without
 from cmf_core.files.errors import FileError, warn
 from cmf_core.files.grid import FIRST_ROWS, find_header, read_grid
 from cmf_core.files.options import ReadOptions
 from cmf_core.files.rows import Rows, numbered
+from cmf_core.runtime.extras import import_extra
 from cmf_core.tables.table import list_names
 from cmf_core.tables.text import LARGEST_EXACT
 

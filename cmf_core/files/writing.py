@@ -11,11 +11,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from cmf_core._atomic import replacing
-from cmf_core._threads import map_ahead, map_in_threads
 from cmf_core.files.csv_text import as_text, csv_lines
 from cmf_core.files.errors import FileError
 from cmf_core.files.opening import JSON_LINES, PARQUET, WORKBOOKS, endings
+from cmf_core.runtime.atomic import replacing
+from cmf_core.runtime.threads import map_ahead, map_in_threads
 from cmf_core.tables.arrays import combined, to_floats
 
 

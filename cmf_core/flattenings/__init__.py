@@ -1,1 +1,1 @@
-"""What models keep of a log: histories in time, sums over users, and side tables."""
+"""Sparse counts of events: cells, histories in time, item-kNN tables and attributes."""

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmf_core import _native
-from cmf_core._threads import take, thread_count
-from cmf_core._types import Array
-from cmf_core.base.order import Order
-from cmf_core.base.sparse import starts_of
+from cmf_core import native
+from cmf_core.arrays.types import Array
+from cmf_core.flattenings.order import Order
+from cmf_core.flattenings.sparse import starts_of
+from cmf_core.runtime.threads import take, thread_count
 
 
 class Events(NamedTuple):
@@ -60,7 +60,7 @@ class Histories:
             events = events.take(order, n_threads)
         starts, rows = starts_of(np.bincount(events.users, minlength=n_users)), np.empty(events.size, np.int32)
         if events.size:
-            _native.counting.sort_runs(events, starts, rows, thread_count(n_threads, 8 * events.size))
+            native.counting.sort_runs(events, starts, rows, thread_count(n_threads, 8 * events.size))
         return cls(events.take(rows, n_threads), starts)
 
     @property

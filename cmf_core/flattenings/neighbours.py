@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core import _native
-from cmf_core._checks import contiguous
-from cmf_core._memory import empty_aligned
-from cmf_core._threads import checkpoint, thread_count
-from cmf_core._types import Array, SparseArray
-from cmf_core.base.order import Order
-from cmf_core.base.sparse import Sparse, starts_of
+from cmf_core import native
+from cmf_core.arrays.checks import contiguous
+from cmf_core.arrays.types import Array, SparseArray
 from cmf_core.flattenings.histories import Histories
+from cmf_core.flattenings.order import Order
+from cmf_core.flattenings.sparse import Sparse, starts_of
+from cmf_core.runtime.memory import empty_aligned
+from cmf_core.runtime.threads import checkpoint, thread_count
 
 CHANNELS = 4
 ALL_ROWS = slice(None)
@@ -24,7 +24,7 @@ ROUND_WORK = 3e8  # additions between looks at Ctrl-C
 def to_halves(values: Array) -> Array:
     """bfloat16, as uint16."""
     halves = empty_aligned(values.shape, np.uint16)
-    _native.neighbours.to_halves(contiguous(values, np.float32).reshape(-1), halves.reshape(-1))
+    native.neighbours.to_halves(contiguous(values, np.float32).reshape(-1), halves.reshape(-1))
     return halves
 
 
@@ -81,7 +81,7 @@ def top_product(
     left, right = Sparse.of(left), Sparse.of(right)
     usual = right.lengths.take(left.columns[:: len(left.columns) // 10_000 + 1])
     work = left.starts * (usual.mean() if len(usual) else 0)
-    kernel = partial(_native.neighbours.product, left, right)
+    kernel = partial(native.neighbours.product, left, right)
     return _fill(kernel, work, row_scales, column_scales, k, skip_diagonal, n_threads, rows)
 
 
@@ -115,14 +115,14 @@ def top_lagged(
     apart = log.steps + events.users * np.int32(reach)
     arrays = contiguous(weights, np.float32), contiguous(by_lag, np.float32)
     steps = _Steps(item_starts, occurrences, events.items, apart, *arrays, most_events)
-    kernel = partial(_native.neighbours.lagged, steps)
+    kernel = partial(native.neighbours.lagged, steps)
     return _fill(kernel, item_starts * 4 * len(by_lag), row_scales, column_scales, k, True, n_threads, rows)
 
 
 def top_sum(*parts: Neighbours, k: int) -> Neighbours:
     """Each row's k largest entries of a sum of square tables."""
     tables, ones = [part.table for part in parts], np.ones(len(parts[0].peaks))
-    kernel = partial(_native.neighbours.summed, tables)
+    kernel = partial(native.neighbours.summed, tables)
     return _fill(kernel, np.sum([table.starts for table in tables], axis=0), ones, ones, k, False, 1, ALL_ROWS)
 
 
@@ -155,6 +155,6 @@ def _fill(
     for first, stop in pairwise(np.clip(bounds, *wanted.indices(n_rows)[:2]).tolist()):
         checkpoint()
         kernel(rows, first, stop, thread_count(n_threads, work[-1]))
-    _native.neighbours.close_up(rows)
+    native.neighbours.close_up(rows)
     starts = starts_of(rows.lengths)
     return Neighbours(Sparse(starts, rows.columns.reshape(-1)[: starts[-1]], rows.values[: starts[-1]]), rows.peaks)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core import _native
-from cmf_core._growing import with_room
-from cmf_core._threads import thread_count
-from cmf_core._types import Array
+from cmf_core import native
+from cmf_core.arrays.growing import with_room
+from cmf_core.arrays.types import Array
 from cmf_core.flattenings.histories import Events
+from cmf_core.runtime.threads import thread_count
 
 N_COUNTERS, FIRST_SEEN, LAST_SEEN, COUNTER_WIDTH = 8, 8, 9, 10  # of a row of counts, as in counters.pxd
 MOST_RISING = 32
@@ -18,7 +18,7 @@ def count_items(events: Events, counters: Array, n_items: int, n_threads: int | 
     """Each item's decayed counts as of its last event. `counters` has their rates, and then a row for each kind."""
     counts = np.zeros((n_items, COUNTER_WIDTH))
     if events.size:
-        _native.counting.count_log(events, counters, counts, thread_count(n_threads, events.size))
+        native.counting.count_log(events, counters, counts, thread_count(n_threads, events.size))
     return counts
 
 
@@ -84,7 +84,7 @@ class RecentEvents(NamedTuple):
             counts=with_room(self.counts, stop),
             totals=self.totals.copy(),
         )
-        _native.counting.link(after, first, stop, counters, learned_counts, after.totals)
+        native.counting.link(after, first, stop, counters, learned_counts, after.totals)
         end, items = float(after.totals[LAST_SEEN]), np.unique(np.concatenate([self.rising, batch.items]))
         counts = after.counts[item_heads[items]]
         lately = counts[:, trend] * np.exp2((counts[:, LAST_SEEN] - end) * counters[0, trend])

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from cmf_core._documents import read_array, read_value
-from cmf_core._types import Array, Document, Name, SparseArray
-from cmf_core.base.coding import members_by_id
-from cmf_core.base.sparse import Sparse
+from cmf_core.arrays.documents import read_array, read_value
+from cmf_core.arrays.types import Array, Document, Name, SparseArray
+from cmf_core.flattenings.coding import members_by_id
+from cmf_core.flattenings.sparse import Sparse
 from cmf_core.tables.arrays import is_valid
 from cmf_core.tables.cells import split_cells
 from cmf_core.tables.descriptions import plan_descriptions

@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core import _native
-from cmf_core._threads import checkpoint, map_in_threads, thread_count
-from cmf_core._types import Array
-from cmf_core.base.sparse import starts_of
+from cmf_core import native
+from cmf_core.arrays.types import Array
+from cmf_core.flattenings.sparse import starts_of
 from cmf_core.learning.losses import Loss
 from cmf_core.learning.trees import NEVER, NEVER_CUT, Binning, Trees
+from cmf_core.runtime.threads import checkpoint, map_in_threads, thread_count
 
 # Chosen on twelve tables of 400 to 50,000 rows, and on logs. Most trade time for a thousandth or two of AUROC.
 LEAST_EVENTS = 100
 # By the number of events: the members, and the parts of which each holds out one. More members steady a small table.
 BAGGING = {6000: (8, 8), 40_000: (4, 4), np.inf: (2, 8)}
-LEAVES, BINS = 64, 64
+LEAVES, BINS = 64, 64  # more of either would take a tree's histograms out of the cache
 RATE, RATE_EVENTS = 0.06, 16_000  # beyond so many events, the rate rises as their root, and fewer trees do
 PRIOR, SQUARED_PRIOR = 5.0, 20.0  # the Hessian that draws a node to its parent's value, for log-loss and squared error
 DRAWN, LEAST_SHARE, MOST_SHARE = 4000, 0.35, 0.6  # the events that a tree sees, and their share
@@ -54,7 +54,7 @@ class _Member:
         chosen = self.rng.random((trees.stop - trees.start, len(self.problem.blocks))).argsort()[:, : self.n_chosen]
         asked = self.held.start, self.held.stop, chosen.astype(np.int32), int(self.rng.integers(2**32))
         grown = self.features[trees], self.cuts[trees], self.leaves[trees], self.losses[trees]
-        _native.boosting.grow(self.problem, self.raw, *asked, *grown)
+        native.boosting.grow(self.problem, self.raw, *asked, *grown)
 
 
 def boost(
@@ -70,7 +70,7 @@ def boost(
     binning = _quantile_binning(features, priorities > 0, BINS)
     problem = _problem(binning.bins(features), priorities, loss, rng)
     start = _padded(raw, problem.bins)
-    n_chosen = -(-int(CHOSEN * np.sqrt(priorities.sum()) + 1) // _native.boosting.BLOCK_FEATURES)
+    n_chosen = -(-int(CHOSEN * np.sqrt(priorities.sum()) + 1) // native.boosting.BLOCK_FEATURES)
     n_members, n_parts = next(plan for most, plan in BAGGING.items() if n_events <= most)
     bounds = np.arange(n_members + 1) * n_events // n_parts
     members = [
@@ -92,8 +92,8 @@ def boost(
     held_out = np.zeros(bounds[-1])
     for member in members:
         own = held_out[member.held.start : member.held.stop]
-        bins = np.pad(problem.bins[:, member.held.start : member.held.stop], [(0, 0), (0, _native.forest.RUN_EVENTS)])
-        _native.forest.add_leaves(own, bins, member.features[:n_trees], member.cuts[:n_trees], member.leaves[:n_trees])
+        bins = np.pad(problem.bins[:, member.held.start : member.held.stop], [(0, 0), (0, native.forest.RUN_EVENTS)])
+        native.forest.add_leaves(own, bins, member.features[:n_trees], member.cuts[:n_trees], member.leaves[:n_trees])
     split_on, cuts, leaves = (
         np.concatenate([getattr(member, name)[:n_trees] for member in members])
         for name in ("features", "cuts", "leaves")
@@ -132,14 +132,14 @@ def _padded(values: Array, bins: Array) -> Array:
 def _problem(bins: Array, priorities: Array, loss: Loss, rng: np.random.Generator) -> _Problem:
     """Features are dealt into blocks, from which each tree draws. A few are dealt several times, for variety."""
     used = np.flatnonzero(priorities)
-    n_features, n_events, width = len(used), len(loss.outcomes), _native.boosting.BLOCK_FEATURES
+    n_features, n_events, width = len(used), len(loss.outcomes), native.boosting.BLOCK_FEATURES
     n_blocks = max(int(1.5 * n_features) // width + 1, min(n_features // 4, 8))
     turns = (np.arange(n_blocks)[:, None] + rng.random((n_blocks, n_features))) / priorities[used]
     dealt = np.resize(np.argsort(turns, axis=None) % n_features, n_blocks * width)
     block_features = used[dealt].reshape(-1, width).astype(np.int32)
     blocks = np.empty((n_blocks, n_events, width), np.uint8)
     for own, block in zip(block_features, blocks, strict=True):
-        _native.boosting.interleave(bins, own, block)
+        native.boosting.interleave(bins, own, block)
     jitter = np.exp(JITTER * rng.standard_normal(2 * BINS * width, np.float32))
     return _Problem(
         *(bins, blocks, block_features, _padded(loss.outcomes, bins), _padded(loss.weights, bins)),

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from cmf_core._memory import aligned
-from cmf_core._threads import checkpoint, map_in_threads, thread_count
-from cmf_core._types import Array, SparseArray
-from cmf_core.base.sparse import Sparse, sparse_times_dense
-from cmf_core.tensor._products import gram, multiply_modes
+from cmf_core.arrays.types import Array, SparseArray
+from cmf_core.flattenings.sparse import Sparse, sparse_times_dense
+from cmf_core.runtime.memory import aligned
+from cmf_core.runtime.threads import checkpoint, map_in_threads, thread_count
+from cmf_core.tensor.products import gram, multiply_modes
 
 GRAM_ROWS = 4096  # summed in fixed parts, so that the number of threads cannot change a bit of the result
 MOST_IMAGES = 1 << 26  # numbers between the two products, past which the basis goes through in parts

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 
 
 def sigmoid(raw: Array) -> Array:

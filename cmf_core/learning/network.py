@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core import _native
-from cmf_core._threads import checkpoint, map_in_threads, thread_count
-from cmf_core._types import Array
+from cmf_core import native
+from cmf_core.arrays.types import Array
+from cmf_core.runtime.threads import checkpoint, map_in_threads, thread_count
 
-WIDTH = 32
+WIDTH = 32  # a list's time grows with it, and wider networks gained nothing on the design splits
 MEMBERS = 2  # networks that are fitted apart and averaged, which steadies the result and shares out the work
-BATCH = 32
+BATCH = 32  # lists to a step
 STEPS, EPOCHS = 3000, (3, 16)  # the steps that are aimed at, within these passes over the lists
-RATE = 0.01
+RATE = 0.01  # Adam's first, which falls to zero
 # Weight decay. The hidden units' grows quickly as lists get fewer, so that a small log gets a linear blend.
 DECAY, MOST_DECAY, PRIOR_LISTS, LINEAR_LISTS = 1e-4, 0.1, 250, 5
 ROUND_STEPS = 500  # between looks at Ctrl-C
@@ -104,5 +104,5 @@ def _descend(lists: Lists, prior: Array, effort: float, rng: np.random.Generator
     rates = np.linspace(RATE, 0, len(batches), endpoint=False, dtype=np.float32)
     for step in range(0, len(batches), ROUND_STEPS):
         checkpoint()
-        _native.listwise.descend(lists, batches[step:][:ROUND_STEPS], rates[step:], state, step)
+        native.listwise.descend(lists, batches[step:][:ROUND_STEPS], rates[step:], state, step)
     return state

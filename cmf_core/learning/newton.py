@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 import scipy
 
-from cmf_core._threads import map_in_threads
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 from cmf_core.learning.losses import Loss
+from cmf_core.runtime.threads import map_in_threads
 
 CHUNK = 4096  # events in each design but the last
 # Two events of one cell are each in the other's features, so the evidence counts their agreement twice.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cmf_core._threads import checkpoint
-from cmf_core._types import Array, SparseArray
-from cmf_core.base.sparse import sparse_times_dense
+from cmf_core.arrays.types import Array, SparseArray
+from cmf_core.flattenings.sparse import sparse_times_dense
+from cmf_core.runtime.threads import checkpoint
 
 # Beside rows of unit length, a term of one label explains at most half of its embedding.
 COLD_START_PRECISION, COLD_START_STEPS = 1.0, 6

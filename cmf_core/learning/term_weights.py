@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._documents import read_array
-from cmf_core._types import Array, Document, SparseArray
+from cmf_core.arrays.documents import read_array
+from cmf_core.arrays.types import Array, Document, SparseArray
 
 MOST_COORDINATES = 96  # of an embedding; more would cost time in every list
 ANCHORS_PER_ROW = 3

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core import _native
-from cmf_core._documents import read_array
-from cmf_core._types import Array, Document
-from cmf_core.base.sparse import starts_of
+from cmf_core import native
+from cmf_core.arrays.documents import read_array
+from cmf_core.arrays.types import Array, Document
+from cmf_core.flattenings.sparse import starts_of
 
 NEVER = np.finfo(np.float32).max  # the threshold of a node that sends every event left
 NEVER_CUT = 255
@@ -24,10 +24,10 @@ class Binning(NamedTuple):
 
     def bins(self, features: Array) -> Array:
         """(features, events) as bytes, padded to the kernels' runs."""
-        n_events, run = features.shape[1], _native.forest.RUN_EVENTS
-        padded = n_events if n_events <= _native.forest.FEW_EVENTS else n_events + -n_events % run
+        n_events, run = features.shape[1], native.forest.RUN_EVENTS
+        padded = n_events if n_events <= native.forest.FEW_EVENTS else n_events + -n_events % run
         bins = np.zeros((len(features), padded), np.uint8)
-        _native.forest.to_bins(features, *self, bins)
+        native.forest.to_bins(features, *self, bins)
         return bins
 
 
@@ -56,7 +56,7 @@ class Trees:
 
     def add_to(self, raw: Array, features: Array) -> None:
         binning, cuts = self._cuts
-        _native.forest.add_leaves(raw, binning.bins(features), self.features, cuts, self.leaves)
+        native.forest.add_leaves(raw, binning.bins(features), self.features, cuts, self.leaves)
 
     def add_shares(self, shares: Array, features: Array) -> float:
         """Credit each step of an event's paths to the feature that it split on (Saabas). Returns the roots' sum."""
@@ -65,7 +65,7 @@ class Trees:
         for node in range(n_leaves - 1, 0, -1):
             left, right = values[:, 2 * node], values[:, 2 * node + 1]
             values[:, node] = np.where(cuts[:, node] == NEVER_CUT, left, (left + right) / 2)
-        _native.forest.attribute(shares, binning.bins(features), self.features, cuts, values)
+        native.forest.attribute(shares, binning.bins(features), self.features, cuts, values)
         return float(values[:, 1].sum())
 
     def to_document(self) -> Document:

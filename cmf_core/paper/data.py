@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cmf_core._extras import import_extra
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
+from cmf_core.runtime.extras import import_extra
 
 COLUMNS = ("liked", "user", "item", "genre")
 SHAPE = (2, 943, 1682, 19)

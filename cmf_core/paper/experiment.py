@@ -5,9 +5,9 @@ from time import perf_counter
 from typing import TypeAlias
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
-from cmf_core._types import Array
-from cmf_core.evaluation.metrics import auroc
+from cmf_core.arrays.types import Array
 from cmf_core.paper.methods import METHODS
 
 TRAINING_SHARE = 0.1
@@ -33,7 +33,7 @@ def run_experiment(events: Array, runs: int, advance: Callable[[int], object]) -
             built = perf_counter()
             scores = scorer(test)
             measured[row, 1:, seed] = built - started, perf_counter() - built
-            measured[row, 0, seed] = auroc(truth, scores)
+            measured[row, 0, seed] = roc_auc_score(truth, scores)
         advance(1)
     by_method = dict(zip(METHODS, measured, strict=True))
     return {

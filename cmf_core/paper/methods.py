@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from cmf_core import CMF, tensor
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 from cmf_core.estimators.classifier import CMFClassifier
 from cmf_core.evaluation.means import label_means
 from cmf_core.paper.data import COLUMNS

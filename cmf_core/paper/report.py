@@ -2,8 +2,8 @@
 
 import os
 
-from cmf_core._plots import bar_chart
 from cmf_core.paper.experiment import Results
+from cmf_core.reporting.plots import bar_chart
 
 # Table 2: mean and deviation.
 PUBLISHED_AUROC = {

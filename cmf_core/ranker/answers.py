@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cmf_core._checks import check_integer
-from cmf_core._progress import progress_bar
-from cmf_core._types import Array, Name, TableLike
-from cmf_core.base.exclusions import exclusions
-from cmf_core.base.pairs import distinct_rows
-from cmf_core.base.recommend import RESULT_COLUMNS, lists_as_frame, match_contexts
-from cmf_core.base.sparse import Sparse, starts_of
+from cmf_core.arrays.checks import check_integer
+from cmf_core.arrays.types import Array, Name, TableLike
+from cmf_core.flattenings.pairs import distinct_rows
+from cmf_core.flattenings.sparse import Sparse, starts_of
 from cmf_core.ranker import explaining, vectors
 from cmf_core.ranker.asking import ItemLabels, Items, match_items, read_items, read_requests
 from cmf_core.ranker.audience import best_users
 from cmf_core.ranker.fitted import FittedRanker
 from cmf_core.ranker.lists import Lister, best_items, read_pool, with_attributes_first, with_caps
-from cmf_core.ranker.requests import Bans, Requests
+from cmf_core.ranker.requests import Exclusions, Requests
+from cmf_core.reporting.progress import progress_bar
+from cmf_core.serving.exclusions import exclusions
+from cmf_core.serving.ndcg import ndcg_by_list
+from cmf_core.serving.recommend import RESULT_COLUMNS, lists_as_frame, match_contexts
 from cmf_core.tables.arrays import to_arrow, to_objects_or_numbers
 from cmf_core.tables.results import Labels, column_for, make_frame
 from cmf_core.tables.table import Table, list_names
@@ -62,7 +63,7 @@ class Answers:
         snapshot, labels = pool.items.snapshot, self._labels(pool.items)
         requests, bans = (
             self._requests(table, history),
-            Bans(own=self._traits.may_repeat is False),
+            Exclusions(own=self._traits.may_repeat is False),
         )
         if exclude is not None and (
             found := exclusions(
@@ -132,14 +133,13 @@ class Answers:
         users, rows = np.unique(np.where(wanted.users == reader.guest, np.int32(-1), wanted.users), return_inverse=True)
         requests, bans = (
             Requests(users, traits=snapshot.traits_of(users, {})),
-            Bans(own=self._traits.may_repeat is False),
+            Exclusions(own=self._traits.may_repeat is False),
         )
         best = best_items(read_pool(reader, snapshot, None), requests, bans, k, self._n_threads, None)[1]
         pairs = np.unique(rows << 32 | wanted.items.astype(np.uint32))
         hits = np.isin(np.arange(len(users))[:, None] << 32 | best.astype(np.uint32), pairs) & (best >= 0)
-        discounts = 1 / np.log2(np.arange(k) + 2)
-        ideal = discounts.cumsum()[np.minimum(np.bincount(pairs >> 32), k) - 1]
-        return float(np.mean(hits @ discounts[: hits.shape[1]] / ideal))
+        hit_rows, places = np.nonzero(hits)
+        return float(ndcg_by_list(hit_rows, places + 1, np.bincount(pairs >> 32), k).mean())
 
     def _items(self, labels: TableLike, argument: str) -> tuple[Items, str]:
         table = match_items(self._reader, self._snapshot.items, labels, argument)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cmf_core._types import Array, ArrowArray, TableLike
+from cmf_core.arrays.types import Array, ArrowArray, TableLike
 from cmf_core.flattenings.side_table import SideTable
 from cmf_core.ranker.reader import Reader
 from cmf_core.ranker.requests import Requests

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import logsumexp
 
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 from cmf_core.flattenings.histories import Events
-from cmf_core.ranker.corpus import Traits
-from cmf_core.ranker.requests import Bans, Requests
+from cmf_core.ranker.corpus import LogSummary
+from cmf_core.ranker.requests import Exclusions, Requests
 from cmf_core.ranker.snapshot import Snapshot
 from cmf_core.ranker.training import DEPTH
 
@@ -15,7 +15,7 @@ ACTIVITY_HALF_LIFE = 1 / 3  # of the log's span
 
 
 def best_users(
-    snapshot: Snapshot, traits: Traits, items: Array, guest: int, n_users: int, k: int, n_threads: int | None
+    snapshot: Snapshot, traits: LogSummary, items: Array, guest: int, n_users: int, k: int, n_threads: int | None
 ) -> tuple[Array, Array]:
     """Scores and users, each (len(items), at most k), and then -1.
 
@@ -29,7 +29,7 @@ def best_users(
     activity = np.bincount(events.users, rates, n_users)
     users = np.flatnonzero(np.arange(len(activity)) != guest).astype(np.int32)
     offsets = np.log(activity[users] + 0.1 * activity.mean())
-    bans, depth = Bans(snapshot.offered, traits.may_repeat is False), min(2 * DEPTH, snapshot.n_offered)
+    bans, depth = Exclusions(snapshot.offered, traits.may_repeat is False), min(2 * DEPTH, snapshot.n_offered)
     scores, best = np.empty((len(items), 0), np.float32), np.empty((len(items), 0), np.int32)
     for rows in np.array_split(np.arange(len(users)), len(users) * (len(items) + depth) // SCORES_AT_ONCE + 1):
         requests = Requests(users[rows], traits=snapshot.traits_of(users[rows], {}))

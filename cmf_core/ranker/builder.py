@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 from cmf_core.flattenings.neighbours import Neighbours, to_halves
 from cmf_core.flattenings.recent import FIRST_SEEN, LAST_SEEN, N_COUNTERS, count_items, counts_at, joined_counts
 from cmf_core.ranker import tables

@@ -4,21 +4,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cmf_core import _native
-from cmf_core._types import Array
-from cmf_core.base.sparse import Sparse
+from cmf_core import native
+from cmf_core.arrays.types import Array
+from cmf_core.flattenings.sparse import Sparse
 from cmf_core.ranker.corpus import Corpus
-from cmf_core.ranker.requests import Bans, Engine, Requests
+from cmf_core.ranker.requests import Engine, Exclusions, Requests
 from cmf_core.ranker.tables import ItemTables, Retrieval
 
-REQUESTS = 200
-PLACES = 10
+REQUESTS = 200  # their 2,000 places tell agreement to about 0.3%
+PLACES = 10  # the default length of a list
 REFERENCE_DEPTH = 2048  # which stands for every item
 DEPTHS = 128, 160, 192, 256, 320, 384, 512  # a list's time grows with them
 AGREEMENT = 0.986  # on the sample, which the search flatters a little
 NOT_WORTH = 0.004  # the last of what the greatest depth would add
-LEAST_GAIN = 0.002
-ROUNDS = 3
+LEAST_GAIN = 0.002  # in agreement, for a move to be taken; less is within the sample's noise
+ROUNDS = 3  # of the search, which ends sooner once no move gains
 
 
 def retrieving(tables: ItemTables, retrieval: Retrieval) -> ItemTables:
@@ -48,13 +48,13 @@ def calibrate(engine: Engine, corpus: Corpus) -> Retrieval:
     requests = Requests(users.astype(np.int32), traits=corpus.traits_of(users))
     # Every other request excludes what its user has had.
     had = Sparse(tables.log.starts, tables.log.events.items, tables.log.events.items)
-    bans = Bans(
+    bans = Exclusions(
         offered, corpus.traits.may_repeat is False, np.where(np.arange(REQUESTS) % 2, users, -1).astype(np.int32), had
     )
     wanted = engine.best(requests, bans, None, min(REFERENCE_DEPTH, len(offered)), PLACES, n_threads)[1]
 
     def agreement(retrieval: Retrieval) -> float:
-        trial = engine._replace(scorer=_native.ranking.Scorer(retrieving(tables, retrieval), engine.layout, None))
+        trial = engine._replace(scorer=native.ranking.Scorer(retrieving(tables, retrieval), engine.layout, None))
         listed = trial.shortlists(requests, bans, retrieval.depth, n_threads)
         return float(((listed[:, None] == wanted[..., None]).any(axis=2) | (wanted < 0)).mean())
 

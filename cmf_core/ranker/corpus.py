@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._memory import empty_aligned
-from cmf_core._types import Array, SparseArray
-from cmf_core.base.sparse import Sparse, by_entry, with_values
+from cmf_core.arrays.types import Array, SparseArray
 from cmf_core.flattenings.neighbours import Neighbours, top_sum
+from cmf_core.flattenings.sparse import Sparse, by_entry, with_values
 from cmf_core.learning.embedding import subspace_iteration
 from cmf_core.learning.term_weights import TermWeights, draw_anchors, nearest_anchors
 from cmf_core.ranker.shard import RemoteShards, Shard
 from cmf_core.ranker.tables import Description
+from cmf_core.runtime.memory import empty_aligned
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ SHARD_SLACK = 3
 BLOCK_ENTRIES = 6_000_000  # of a shard's neighbours that travel at a time, at 12 bytes each
 
 
-class Traits(NamedTuple):
+class LogSummary(NamedTuple):
     """What a log is like. They settle the features, so the hold-outs and the final fit share them."""
 
     ordered: bool  # users have more than one step
@@ -52,7 +52,7 @@ class Traits(NamedTuple):
         return self.repeat_share > 0.002
 
 
-UNMEASURED = Traits(False, False, 0.0, 0.0, 0.0, 0, 1, [], [], [])
+UNMEASURED = LogSummary(False, False, 0.0, 0.0, 0.0, 0, 1, [], [], [])
 
 
 class Described(NamedTuple):
@@ -69,7 +69,7 @@ class Corpus(Shard):
     context_sizes: list[int]
     items: dict[str, Described]
     users: dict[str, Described]
-    traits: Traits
+    traits: LogSummary
     remote: RemoteShards | None = None
     bases: dict[str, Array] = field(default_factory=dict)  # of the last embeddings, to start the next from
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cmf_core import _native
-from cmf_core._types import Array
+from cmf_core import native
+from cmf_core.arrays.types import Array
 from cmf_core.ranker.requests import Engine, Requests
 
 MOST_TRIED = 50  # of a history's latest items
@@ -16,7 +16,7 @@ def shares_by_block(engine: Engine, requests: Requests, items: Array, n_threads:
     weights, blocks = engine.weights, [name.partition(":")[0] for name in engine.layout.names]
     assert weights is not None
     inputs = engine.raw_inputs(requests, np.arange(len(items) + 1), items, n_threads)
-    _native.listwise.compress(inputs, weights.scales)
+    native.listwise.compress(inputs, weights.scales)
     shares = weights.network.attributions(inputs, weights.reference)
     intercept = np.repeat(weights.network.scores(weights.reference[None]), len(items))
     if weights.context_network is not None:

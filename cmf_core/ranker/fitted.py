@@ -4,27 +4,27 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Self
 
-from cmf_core._atomic import uninterrupted
-from cmf_core._checks import check_integer
-from cmf_core._documents import read_value
-from cmf_core._progress import progress_bar
-from cmf_core._threads import map_in_threads, serial_blas, thread_count
-from cmf_core._types import Document, Name
-from cmf_core.base.coding import Codings
-from cmf_core.base.fitted import Fitted
-from cmf_core.base.pairs import distinct_rows
+from cmf_core.arrays.checks import check_integer
+from cmf_core.arrays.documents import read_value
+from cmf_core.arrays.types import Document, Name
+from cmf_core.flattenings.coding import Codings
 from cmf_core.flattenings.histories import Events, Histories
+from cmf_core.flattenings.pairs import distinct_rows
 from cmf_core.flattenings.side_table import SideTable
 from cmf_core.ranker import storage
-from cmf_core.ranker.corpus import UNMEASURED, Corpus, Described, Traits
+from cmf_core.ranker.corpus import UNMEASURED, Corpus, Described, LogSummary
 from cmf_core.ranker.format_1 import Rebuilt, rebuild_log
-from cmf_core.ranker.intake import Batch, Intake, Stock, Weighing
+from cmf_core.ranker.intake import Batch, BatchReader, TrainingSet, WeightScale
 from cmf_core.ranker.reader import Reader
 from cmf_core.ranker.schema import Settings, plan_encoder, plan_schema
 from cmf_core.ranker.shard import RemoteShards
 from cmf_core.ranker.snapshot import Snapshot
+from cmf_core.ranker.summary import summarise_log
 from cmf_core.ranker.training import build_engine, learn, with_weights
-from cmf_core.ranker.traits import measure_traits
+from cmf_core.reporting.progress import progress_bar
+from cmf_core.runtime.atomic import uninterrupted
+from cmf_core.runtime.threads import map_in_threads, serial_blas, thread_count
+from cmf_core.storage.fitted import Fitted
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.roles import given_roles
 
@@ -36,17 +36,17 @@ TURNOVER_GROWTH, TURNOVER = 0.004, 0.1
 
 class FittedRanker(Fitted):
     current: Snapshot
-    traits: Traits
+    traits: LogSummary
     n_learned: int  # the events that the networks were learned from
 
-    def __init__(self, reader: Reader, weighing: Weighing, repeats: bool | None, seed: int) -> None:
+    def __init__(self, reader: Reader, weighing: WeightScale, repeats: bool | None, seed: int) -> None:
         super().__init__(reader.encoder)
         self.reader, self.weighing, self.repeats, self.seed = reader, weighing, repeats, seed
 
     @classmethod
     def start(
         cls, batch: Batch, settings: Settings, repeats: bool | None, seed: int, n_threads: int | None
-    ) -> tuple[Self, Stock]:
+    ) -> tuple[Self, TrainingSet]:
         """Settle what each column is. The ranker answers nothing until it has learned from the stock."""
         table = batch.events
         assert table is not None
@@ -56,11 +56,11 @@ class FittedRanker(Fitted):
         read = map_in_threads(lambda i: encoder.modes[i].read(table), labelled, thread_count(n_threads, table.n_rows))
         cells = dict(zip(labelled, read, strict=True))
         reader = Reader(encoder, Codings.of(encoder.vocabularies), plan_schema(table, encoder, settings, cells))
-        fitted = cls(reader, Weighing.of(batch.weights, repeats), repeats, seed)
-        intake = Intake(
+        fitted = cls(reader, WeightScale.of(batch.weights, repeats), repeats, seed)
+        intake = BatchReader(
             reader, fitted.weighing, given_roles(settings.roles), None, cells, settings.attributes == "auto"
         )
-        stock = intake.read(batch, Stock(None, SideTable(), SideTable()))  # type: ignore[arg-type]
+        stock = intake.read(batch, TrainingSet(None, SideTable(), SideTable()))  # type: ignore[arg-type]
         if not stock.events.size:
             raise ValueError(f"no event has a label in {settings.mode!r}: there are no events to learn from")
         for position in labelled:
@@ -80,8 +80,8 @@ class FittedRanker(Fitted):
     def add(self, batch: Batch, roles: Mapping[Name, str]) -> None:
         with self.lock, uninterrupted():
             current = self.current
-            before = Stock(current.engine.recent.events.take(slice(0)), current.items, current.users)
-            stock = Intake(self.reader, self.weighing, roles, current.engine.recent.end, {}).read(batch, before)
+            before = TrainingSet(current.engine.recent.events.take(slice(0)), current.items, current.users)
+            stock = BatchReader(self.reader, self.weighing, roles, current.engine.recent.end, {}).read(batch, before)
             if (
                 batch.items is not None
                 and stock.items.batches
@@ -91,12 +91,12 @@ class FittedRanker(Fitted):
             self.current = current.updated(*stock, self.reader.n_items)
             self.n_events += stock.events.size
 
-    def stock(self) -> Stock:
+    def stock(self) -> TrainingSet:
         current = self.current
         engine = current.engine
         events = Events.joined([engine.tables.log.events, engine.recent.visible()])
         unweighted = events.weights is not None and (events.weights == 1).all()
-        return Stock(events._replace(weights=None) if unweighted else events, current.items, current.users)
+        return TrainingSet(events._replace(weights=None) if unweighted else events, current.items, current.users)
 
     def keep_up(self, n_threads: int | None, progress: bool | None) -> None:
         """Count or learn again if it is due. Either costs the whole log, and so a constant for each event taken in."""
@@ -111,7 +111,7 @@ class FittedRanker(Fitted):
                 self._recount(n_threads, progress)
 
     def _corpus(
-        self, stock: Stock, traits: Traits | None, n_threads: int | None
+        self, stock: TrainingSet, traits: LogSummary | None, n_threads: int | None
     ) -> tuple[Corpus, SideTable, SideTable]:
         reader = self.reader
         sides = stock.items.merged(reader.n_items), stock.users.merged(reader.n_users)
@@ -124,11 +124,11 @@ class FittedRanker(Fitted):
         corpus = Corpus(*shard, reader.context_sizes, items, users, traits or UNMEASURED)
         if traits is None:
             asked = [place for place, mode in enumerate(reader.schema.contexts) if mode not in reader.schema.goal]
-            corpus.traits = measure_traits(corpus, self.weighing.counted, asked)._replace(may_repeat=self.repeats)
+            corpus.traits = summarise_log(corpus, self.weighing.counted, asked)._replace(may_repeat=self.repeats)
         return corpus, *sides
 
     def learn(
-        self, stock: Stock, n_threads: int | None, progress: bool | None, remote: RemoteShards | None = None
+        self, stock: TrainingSet, n_threads: int | None, progress: bool | None, remote: RemoteShards | None = None
     ) -> None:
         """With `remote` shards, the stock is of a sample of the users, and the ranker keeps nobody's history."""
         with self.lock, serial_blas(), progress_bar(progress, None, "learning", "folds") as advance:
@@ -168,7 +168,7 @@ class FittedRanker(Fitted):
         encoder = Encoder.from_document(document["encoder"])
         schema = storage.schema_from_document(document["schema"], encoder)
         reader = Reader(encoder, Codings.from_document(document["sets"], encoder.vocabularies), schema)
-        weighing = Weighing(
+        weighing = WeightScale(
             read_value(document["weighing"], "unit", float), read_value(document["weighing"], "counted", bool)
         )
         if weighing.unit <= 0 or reader.codings[schema.item].has_sets:
@@ -186,9 +186,11 @@ class FittedRanker(Fitted):
     def _from_counts(cls, log: Rebuilt, seed: int) -> Self:
         weights = log.events.all_weights()
         n_pairs = len(distinct_rows([log.events.users, log.events.items])[1])
-        weighing = Weighing(float(weights.sum() / log.n_events), log.n_events > n_pairs)
+        weighing = WeightScale(float(weights.sum() / log.n_events), log.n_events > n_pairs)
         fitted = cls(log.reader, weighing, None, seed)
-        fitted.learn(Stock(log.events._replace(weights=weighing.scaled(weights)), log.items, SideTable()), None, False)
+        fitted.learn(
+            TrainingSet(log.events._replace(weights=weighing.scaled(weights)), log.items, SideTable()), None, False
+        )
         fitted.n_events = log.n_events
         return fitted
 

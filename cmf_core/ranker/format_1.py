@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core._checks import check_integer
-from cmf_core._documents import read_array
-from cmf_core._types import Array, Document
-from cmf_core.base.attributes import attributes_from_document
-from cmf_core.base.coding import Codings
-from cmf_core.base.pairs import Pairs
-from cmf_core.base.sparse import one_hot
+from cmf_core.arrays.checks import check_integer
+from cmf_core.arrays.documents import read_array
+from cmf_core.arrays.types import Array, Document
+from cmf_core.flattenings.attributes import attributes_from_document
+from cmf_core.flattenings.coding import Codings
 from cmf_core.flattenings.histories import Events
+from cmf_core.flattenings.pairs import Pairs
 from cmf_core.flattenings.side_table import Attribute, SideTable, binned_terms
+from cmf_core.flattenings.sparse import one_hot
 from cmf_core.ranker.reader import Reader
 from cmf_core.ranker.schema import Schema
 from cmf_core.tables.arrays import is_valid, to_floats

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core._types import Array, Name, SparseArray
-from cmf_core.base.pairs import distinct_rows
+from cmf_core.arrays.types import Array, Name, SparseArray
 from cmf_core.flattenings.histories import Events
+from cmf_core.flattenings.pairs import distinct_rows
 from cmf_core.flattenings.side_table import SideTable
 from cmf_core.ranker.reader import LabelColumn, Reader
 from cmf_core.tables.cells import Cells
@@ -22,12 +22,12 @@ FAR_FUTURE = 2 * 365 * 86_400
 MOST_TIMES = 1e8
 
 
-class Weighing(NamedTuple):
+class WeightScale(NamedTuple):
     unit: float = 1.0
     counted: bool = False  # a weight says how many times its event happened
 
     @classmethod
-    def of(cls, weights: Array | None, repeats: bool | None) -> "Weighing":
+    def of(cls, weights: Array | None, repeats: bool | None) -> "WeightScale":
         """Whole numbers that tail off from one are counts, as in a summed log. Ratings and grades of action are not."""
         if weights is None:
             return cls()
@@ -50,7 +50,7 @@ class Batch(NamedTuple):
     users: Table | None
 
 
-class Stock(NamedTuple):
+class TrainingSet(NamedTuple):
     """All that a ranker learns from."""
 
     events: Events
@@ -65,16 +65,16 @@ class _Rows(NamedTuple):
     terms: dict[str, SparseArray]
 
 
-class Intake(NamedTuple):
+class BatchReader(NamedTuple):
     reader: Reader
-    weighing: Weighing
+    weighing: WeightScale
     roles: Mapping[Name, str]
     end: float | None  # of the log so far, if there is one
     cells: dict[int, Cells]  # the columns that have been read already
     by_majority: bool = False  # attributes that were found in the data may have stray values
     undated: float | None = None  # the time of an event that has none, if the rest of the log has settled it
 
-    def read(self, batch: Batch, before: Stock) -> Stock:
+    def read(self, batch: Batch, before: TrainingSet) -> TrainingSet:
         """The batch's events, and the side tables with its rows. Faults are found before labels are added."""
         schema = self.reader.schema
         items, of_items = self._side_rows(before.items, batch.items, schema.item, "items")
@@ -87,7 +87,9 @@ class Intake(NamedTuple):
             for name in schema.attributes if events.size else ():
                 items = self._with_attribute(items, name, batch.events, events, np.arange(batch.events.n_rows)[rows])
         items = items if of_items is None else items.added(of_items.keys.add(), of_items.terms)
-        return Stock(events, items, users if of_users is None else users.added(of_users.keys.add(), of_users.terms))
+        return TrainingSet(
+            events, items, users if of_users is None else users.added(of_users.keys.add(), of_users.terms)
+        )
 
     def _side_rows(
         self, side: SideTable, table: Table | None, position: int | None, argument: str

@@ -5,22 +5,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmf_core._checks import check_integer
-from cmf_core._types import Array, Name, SparseArray, TableLike
-from cmf_core.base.pairs import distinct_rows
+from cmf_core.arrays.checks import check_integer
+from cmf_core.arrays.types import Array, Name, SparseArray, TableLike
+from cmf_core.flattenings.pairs import distinct_rows
 from cmf_core.ranker.asking import Items, match_items, read_items
 from cmf_core.ranker.calibration import PLACES
 from cmf_core.ranker.reader import Reader
-from cmf_core.ranker.requests import Bans, Requests
+from cmf_core.ranker.requests import Exclusions, Requests
 from cmf_core.ranker.snapshot import Snapshot
 from cmf_core.tables.table import Table
 
 MOST_SCORED = 512  # candidates are all scored up to here; a longer list filters the retrieval
-DEPTH_PER_PLACE = 2
+DEPTH_PER_PLACE = 2  # candidates that the shortlist gains for each place past the tenth
 WIDENING = 8
 
 
-class Pool(NamedTuple):
+class CandidatePool(NamedTuple):
     """The items that may be listed."""
 
     items: Items  # distinct codes; none where every item that has had events is meant
@@ -29,7 +29,7 @@ class Pool(NamedTuple):
     whole: bool  # whether to score them all
 
     @classmethod
-    def of(cls, items: Items, codes: Array) -> "Pool":
+    def of(cls, items: Items, codes: Array) -> "CandidatePool":
         allowed = np.zeros(items.snapshot.n_items, bool)
         allowed[codes] = True
         if np.count_nonzero(allowed) < len(codes):
@@ -39,16 +39,16 @@ class Pool(NamedTuple):
         return cls(items._replace(codes=codes, present=slice(None)), allowed, len(codes), bool(whole))
 
 
-def read_pool(reader: Reader, snapshot: Snapshot, candidates: TableLike | None) -> Pool:
+def read_pool(reader: Reader, snapshot: Snapshot, candidates: TableLike | None) -> CandidatePool:
     if candidates is None:
-        return Pool(Items(np.empty(0, np.int32), snapshot), snapshot.offered, snapshot.n_offered, False)
+        return CandidatePool(Items(np.empty(0, np.int32), snapshot), snapshot.offered, snapshot.n_offered, False)
     table = match_items(reader, snapshot.items, candidates, "candidates")
     # What is in stock comes with every call, and comparing it costs far less than looking it up.
     column, (before, kept) = table.columns[reader.name(reader.schema.item)], snapshot.kept.get("pool", (None, None))
     if kept is not None and len(kept[1]) == snapshot.n_items and _same(before, column, table):
-        return Pool(Items(kept[0], snapshot), *kept[1:])
+        return CandidatePool(Items(kept[0], snapshot), *kept[1:])
     items = read_items(reader, snapshot, table)
-    pool = Pool.of(items, items.codes[items.present])
+    pool = CandidatePool.of(items, items.codes[items.present])
     if items.new is None and not table.source.untyped:
         own = column.copy() if hasattr(column, "copy") else column  # the caller may change theirs
         snapshot.kept["pool"] = own, (pool.items.codes, *pool[1:])
@@ -66,7 +66,12 @@ def _same(before: Any, column: Any, table: Table) -> bool:
 
 
 def best_items(
-    pool: Pool, requests: Requests, bans: Bans, k: int, n_threads: int | None, advance: Callable[[int], object] | None
+    pool: CandidatePool,
+    requests: Requests,
+    bans: Exclusions,
+    k: int,
+    n_threads: int | None,
+    advance: Callable[[int], object] | None,
 ) -> tuple[Array, Array]:
     """Scores and items, each (requests, at most k) and best first. An empty place has the item -1."""
     engine, k = pool.items.snapshot.engine, min(k, pool.size)
@@ -78,7 +83,7 @@ def best_items(
     return scores, np.where(places < 0, places, pool.items.codes.take(places, mode="clip")) if k else places
 
 
-Lister = Callable[[Pool, Requests, Bans, int], tuple[Array, Array]]
+Lister = Callable[[CandidatePool, Requests, Exclusions, int], tuple[Array, Array]]
 
 
 def with_caps(lister: Lister, snapshot: Snapshot, max_per: Any) -> Lister:
@@ -87,7 +92,7 @@ def with_caps(lister: Lister, snapshot: Snapshot, max_per: Any) -> Lister:
         raise TypeError(f"max_per must be a dict such as {{'category': 2}}, not {max_per!r}")
     caps = [(snapshot.labels_of(name), check_integer(most, f"max_per[{name!r}]", 1)) for name, most in max_per.items()]
 
-    def capped(pool: Pool, requests: Requests, bans: Bans, k: int) -> tuple[Array, Array]:
+    def capped(pool: CandidatePool, requests: Requests, bans: Exclusions, k: int) -> tuple[Array, Array]:
         k, rows = min(k, pool.size), np.arange(len(requests.users))
         scores, best, depth = np.zeros((len(rows), k), np.float32), np.full((len(rows), k), -1, np.int32), k
         while len(rows) and k:
@@ -129,7 +134,7 @@ def with_attributes_first(lister: Lister, snapshot: Snapshot, contexts: Table, n
     keys = [np.asarray(terms @ np.random.default_rng(0).random(terms.shape[1])) for terms in wanted.values()]
     groups, examples = distinct_rows(np.unique(key, return_inverse=True)[1] for key in keys)
 
-    def preferring(pool: Pool, requests: Requests, bans: Bans, k: int) -> tuple[Array, Array]:
+    def preferring(pool: CandidatePool, requests: Requests, bans: Exclusions, k: int) -> tuple[Array, Array]:
         k = min(k, pool.size)
         scores, best = np.zeros((len(groups), k), np.float32), np.full((len(groups), k), -1, np.int32)
         codes = pool.items.codes if len(pool.items.codes) else np.flatnonzero(pool.allowed).astype(np.int32)
@@ -139,7 +144,7 @@ def with_attributes_first(lister: Lister, snapshot: Snapshot, contexts: Table, n
                 if (own := terms[[example]]).nnz:
                     matching &= (items[name][:, : own.shape[1]] @ own.toarray()[0, : items[name].shape[1]])[codes] > 0
             asked = requests.take(rows), bans.take(rows), k
-            parts = [lister(Pool.of(pool.items, codes[part]), *asked) for part in (matching, ~matching)]
+            parts = [lister(CandidatePool.of(pool.items, codes[part]), *asked) for part in (matching, ~matching)]
             found, listed = (np.hstack(both) for both in zip(*parts, strict=True))
             order = np.argsort(listed < 0, axis=1, kind="stable")[:, :k]
             scores[rows], best[rows] = np.take_along_axis(found, order, 1), np.take_along_axis(listed, order, 1)

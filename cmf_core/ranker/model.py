@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cmf_core._checks import check_random_state
-from cmf_core._types import Array, Name, TableLike
-from cmf_core._warnings import warn
-from cmf_core.base.model import Model, check_sample_weight
+from cmf_core.arrays.checks import check_random_state
+from cmf_core.arrays.types import Array, Name, TableLike
+from cmf_core.models.base import Model, check_sample_weight
 from cmf_core.ranker.answers import Answers
 from cmf_core.ranker.fitted import FittedRanker
-from cmf_core.ranker.intake import Batch, Stock
+from cmf_core.ranker.intake import Batch, TrainingSet
 from cmf_core.ranker.schema import Settings
+from cmf_core.reporting.warnings import warn
 from cmf_core.tables.roles import given_roles
 from cmf_core.tables.table import Table, as_table
 
@@ -122,6 +122,13 @@ class CMFRanker(Model[FittedRanker]):
         Returns
         -------
         self
+            The fitted model.
+
+        Examples
+        --------
+        >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+        >>> CMFRanker().fit(log).user_
+        'user'
         """
         fitted, stock = start_fit(self, events, items, users, sample_weight)
         fitted.learn(stock, self.n_threads, self.progress)
@@ -143,12 +150,21 @@ class CMFRanker(Model[FittedRanker]):
 
         Parameters
         ----------
-        events, items, users, sample_weight
+        events, items, users : table, optional
             As for `fit`. The events need the columns of the first fit.
+        sample_weight : array of shape (n_events,), optional
+            As for `fit`.
 
         Returns
         -------
         self
+            The fitted model.
+
+        Examples
+        --------
+        >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+        >>> CMFRanker().fit(log).partial_fit({"user": ["cat"], "item": ["egg"]}).n_events_
+        4
         """
         if not self.__sklearn_is_fitted__():
             self.fit(events, items, users, sample_weight)
@@ -177,6 +193,13 @@ class CMFRanker(Model[FittedRanker]):
         Returns
         -------
         self
+            The fitted model.
+
+        Examples
+        --------
+        >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+        >>> CMFRanker(auto_refit=False).fit(log).partial_fit(log).refit().n_events_
+        6
         """
         fitted = self._fitted
         fitted.require_histories("refit", "fit it again there")
@@ -225,6 +248,13 @@ class CMFRanker(Model[FittedRanker]):
         -------
         table
             The columns row, the mode's name, score and rank, best first within each row of `contexts`.
+
+        Examples
+        --------
+        >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+        >>> cart = {"user": ["stranger"], "item": ["tea"]}
+        >>> CMFRanker(repeats=False).fit(log).recommend(["stranger"], history=cart)["item"]
+        array(['jam'], dtype=object)
         """
         if mode is not None and mode != self.mode_:
             raise ValueError(f"this ranker ranks {self.mode_!r}; to rank {mode!r}, fit one with mode={mode!r}")
@@ -244,6 +274,12 @@ class CMFRanker(Model[FittedRanker]):
         -------
         ndarray of shape (n_events,)
             Log-odds, which compare only within one context.
+
+        Examples
+        --------
+        >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+        >>> CMFRanker().fit(log).query({"user": ["bob"], "item": ["jam"]}).shape
+        (1,)
         """
         return self._answers.query(events, history)
 
@@ -252,7 +288,7 @@ class CMFRanker(Model[FittedRanker]):
 
         Parameters
         ----------
-        events, history
+        events, history : table
             As for `query`.
 
         Returns
@@ -260,6 +296,12 @@ class CMFRanker(Model[FittedRanker]):
         table
             "intercept" and a column for each kind of evidence, which sum to the score; and "because", a list of up
             to three of the user's items without which the score would fall most.
+
+        Examples
+        --------
+        >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+        >>> CMFRanker().fit(log).explain({"user": ["bob"], "item": ["jam"]})["because"][0]
+        ['tea']
         """
         return self._answers.explain(events, history)
 
@@ -277,6 +319,12 @@ class CMFRanker(Model[FittedRanker]):
         -------
         table
             The columns of `recommend`.
+
+        Examples
+        --------
+        >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+        >>> CMFRanker().fit(log).similar(["tea"])["item"]
+        array(['jam'], dtype=object)
         """
         return self._answers.similar(labels, k)
 
@@ -294,6 +342,12 @@ class CMFRanker(Model[FittedRanker]):
         -------
         table
             The columns row, the user's column, score and rank.
+
+        Examples
+        --------
+        >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+        >>> CMFRanker(repeats=False).fit(log).audience(["jam"])["user"]
+        array(['bob'], dtype=object)
         """
         return self._answers.audience(items, k)
 
@@ -311,6 +365,13 @@ class CMFRanker(Model[FittedRanker]):
             Those of which anything is known.
         vectors : ndarray of shape (n_labels, n_dimensions)
             In float32, of unit length.
+
+        Examples
+        --------
+        >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+        >>> labels, vectors = CMFRanker().fit(log).embeddings()
+        >>> labels.tolist(), vectors.shape
+        (['tea', 'jam'], (2, 32))
         """
         return Embeddings(*self._answers.embeddings(self.mode_ if column is None else column))
 
@@ -328,6 +389,12 @@ class CMFRanker(Model[FittedRanker]):
         -------
         float
             The mean nDCG@10.
+
+        Examples
+        --------
+        >>> log = {"user": ["ann", "ann", "bob"], "item": ["tea", "jam", "tea"]}
+        >>> CMFRanker(repeats=False).fit(log).score({"user": ["bob"], "item": ["jam"]})
+        1.0
         """
         return self._answers.ndcg(events, SCORED_PLACES)
 
@@ -368,7 +435,7 @@ class CMFRanker(Model[FittedRanker]):
 
 def start_fit(
     model: CMFRanker, events: TableLike, items: TableLike, users: TableLike, sample_weight: ArrayLike | None
-) -> tuple[FittedRanker, Stock]:
+) -> tuple[FittedRanker, TrainingSet]:
     """Check the parameters and read the tables. The result has yet to learn from the stock."""
     if not isinstance(model.repeats, bool | np.bool_) and model.repeats != "auto":
         raise ValueError(f"repeats must be True, False or 'auto', not {model.repeats!r}")

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmf_core._types import Array, Document, Name
-from cmf_core.base.coding import Coding, Codings
+from cmf_core.arrays.types import Array, Document, Name
+from cmf_core.flattenings.coding import Coding, Codings
 from cmf_core.flattenings.histories import Events, Histories
 from cmf_core.ranker.requests import Requests
 from cmf_core.ranker.schema import Schema

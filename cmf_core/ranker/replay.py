@@ -5,25 +5,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 from cmf_core.flattenings.histories import Events, Histories, runs
-from cmf_core.ranker.corpus import Traits
+from cmf_core.ranker.corpus import LogSummary
 from cmf_core.ranker.requests import Requests
 
 REQUESTS = 24_000  # that are enough for the network
 STEP_REQUESTS, BASKET_REQUESTS = 6000, 2000  # more of the latter favour carts, at the cost of lists for a period
 LAST_STEP_REQUESTS = 18_000  # a third more gained nothing
-MOST_FOLDS = 10
-MOST_HELD = 0.5
+MOST_FOLDS = 10  # each adds lists, which a small log lacks, and counts the log again
+MOST_HELD = 0.5  # of an ordered log, in all folds; the earliest would otherwise answer from too little
 FOLD_EVENTS = 2_000_000  # in all the folds together: each one counts the log again
 HELD_SHARE = 0.1  # of a user's events
 PERIOD_SHARES = 0.1, 0.05, 0.025  # of a timed log's events
 MOST_TURNOVER = 0.25  # the share of a period's events whose items are new
 MOST_STEPS = 8  # that are held out of one history
-MOST_GIVEN = 200
+MOST_GIVEN = 200  # events in a request's history or answer, which bounds what a huge basket costs
 RECENT_SHARES = 0.01, 0, 0.03  # by fold, so that the network also meets items that the tables do not know yet
-STRANGERS = 0.15
-COLD_SHARE = 0.1
+STRANGERS = 0.15  # the share of requests that come with a short history and no user, as carts and sessions do
+COLD_SHARE = 0.1  # of the items, hidden so that the networks learn to rank by attributes alone
 
 
 class Replay(NamedTuple):
@@ -42,7 +42,7 @@ class Fold(NamedTuple):
     cut: float = np.inf  # the time after which the past has no events
 
 
-def folds(log: Histories, guest: int, traits: Traits, counted: bool, rng: np.random.Generator) -> Iterator[Fold]:
+def folds(log: Histories, guest: int, traits: LogSummary, counted: bool, rng: np.random.Generator) -> Iterator[Fold]:
     n_requests, share = 0, _period_share(log) if traits.span else HELD_SHARE
     for number in range(
         int(
@@ -99,7 +99,7 @@ def _given(log: Histories, rows: Array, firsts: Array, stops: Array) -> dict[str
 
 
 def _steps(
-    log: Histories, guest: int, traits: Traits, held: Array, most: int, contextual: bool, rng: np.random.Generator
+    log: Histories, guest: int, traits: LogSummary, held: Array, most: int, contextual: bool, rng: np.random.Generator
 ) -> Replay:
     """Requests for a held-out step, or for the rest of its basket, with the held-out events before it as history.
 
@@ -155,7 +155,7 @@ def _period_share(log: Histories) -> float:
 
 
 def _next_period(
-    log: Histories, guest: int, traits: Traits, number: int, share: float, rng: np.random.Generator
+    log: Histories, guest: int, traits: LogSummary, number: int, share: float, rng: np.random.Generator
 ) -> Fold:
     times = log.events.times
     assert times is not None
@@ -169,7 +169,7 @@ def _next_period(
     return Fold(past, plain, [contextual], n_recent, cut=cut)
 
 
-def _last_steps(log: Histories, guest: int, traits: Traits, number: int, rng: np.random.Generator) -> Fold:
+def _last_steps(log: Histories, guest: int, traits: LogSummary, number: int, rng: np.random.Generator) -> Fold:
     users, filled = log.events.users, np.flatnonzero(np.diff(log.starts))
     first, last = np.zeros((2, log.n_users), np.int32)
     first[filled], last[filled] = log.steps[log.starts[filled]], log.steps[log.starts[filled + 1] - 1]
@@ -188,7 +188,7 @@ def _last_steps(log: Histories, guest: int, traits: Traits, number: int, rng: np
     )
 
 
-def _random_events(log: Histories, guest: int, traits: Traits, counted: bool, rng: np.random.Generator) -> Fold:
+def _random_events(log: Histories, guest: int, traits: LogSummary, counted: bool, rng: np.random.Generator) -> Fold:
     events = log.events
     chances = np.repeat(
         (rng.random(log.n_users) * log.n_users < REQUESTS * 0.6) * np.float32(HELD_SHARE), np.diff(log.starts)
@@ -218,7 +218,7 @@ def _random_events(log: Histories, guest: int, traits: Traits, counted: bool, rn
     return Fold(past, [known, strangers._replace(requests=carts)], contextual)
 
 
-def _new_items(log: Histories, guest: int, traits: Traits, rng: np.random.Generator) -> Fold:
+def _new_items(log: Histories, guest: int, traits: LogSummary, rng: np.random.Generator) -> Fold:
     items = np.flatnonzero(np.bincount(log.events.items))
     new = np.sort(rng.permutation(items)[: int(COLD_SHARE * len(items))]).astype(np.int32)
     held = np.isin(log.events.items, new)

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmf_core import _native
-from cmf_core._memory import require_memory
-from cmf_core._threads import checkpoint, thread_count
-from cmf_core._types import Array
-from cmf_core.base.sparse import Sparse
+from cmf_core import native
+from cmf_core.arrays.types import Array
 from cmf_core.flattenings.histories import Events, Histories
 from cmf_core.flattenings.recent import RecentEvents
+from cmf_core.flattenings.sparse import Sparse
 from cmf_core.ranker.tables import ItemTables, Layout, RankerWeights
+from cmf_core.runtime.memory import require_memory
+from cmf_core.runtime.threads import checkpoint, thread_count
 
 ROUND_CANDIDATES = 2_000_000  # between looks at Ctrl-C
 REQUEST_WORK, CANDIDATE_WORK = 4000, 40
@@ -39,13 +39,13 @@ class Catalogue(NamedTuple):
     extras: list[Sparse | Array | None]  # by source: the terms or vectors of the latter
 
 
-class Bans(NamedTuple):
+class Exclusions(NamedTuple):
     allowed: Array | None = None  # bool, by item: which may be retrieved
     own: bool = False
     groups: Array | None = None  # int32, by request: its row of `items`, or -1
     items: Sparse | None = None
 
-    def take(self, rows: Array) -> "Bans":
+    def take(self, rows: Array) -> "Exclusions":
         return self if self.groups is None else self._replace(groups=self.groups[rows])
 
 
@@ -55,21 +55,21 @@ class Engine(NamedTuple):
     tables: ItemTables
     layout: Layout
     weights: RankerWeights | None
-    scorer: "_native.ranking.Scorer"
+    scorer: "native.ranking.Scorer"
     recent: RecentEvents
     catalogue: Catalogue
 
     @classmethod
     def of(cls, tables: ItemTables, layout: Layout, weights: RankerWeights | None = None) -> "Engine":
         recent = RecentEvents.none(tables.log.events, tables.counts, tables.counters)
-        scorer = _native.ranking.Scorer(tables, layout, weights)
+        scorer = native.ranking.Scorer(tables, layout, weights)
         return cls(tables, layout, weights, scorer, recent, Catalogue(len(tables.counts), []))
 
     def with_events(self, events: Events) -> "Engine":
         tables = self.tables
         return self._replace(recent=self.recent.added(events, tables.counts, tables.counters, tables.trend))
 
-    def shortlists(self, requests: Requests, bans: Bans, depth: int, n_threads: int | None) -> Array:
+    def shortlists(self, requests: Requests, bans: Exclusions, depth: int, n_threads: int | None) -> Array:
         """(requests, depth) items in no order, and then -1."""
         listed = np.empty((len(requests.users), depth), np.int32)
         self._run(requests, bans, None, None, depth, (None, None, listed), n_threads)
@@ -78,24 +78,24 @@ class Engine(NamedTuple):
     def histories(self, requests: Requests, most: int, n_threads: int | None) -> Array:
         """(requests, most): the distinct items of each history, latest first, and then -1."""
         listed = np.empty((len(requests.users), most), np.int32)
-        self._run(requests, Bans(), None, None, 0, (None, None, listed), n_threads)
+        self._run(requests, Exclusions(), None, None, 0, (None, None, listed), n_threads)
         return listed
 
     def raw_inputs(self, requests: Requests, starts: Array, items: Array, n_threads: int | None) -> Array:
         """For each request's own candidates, before they are scaled."""
         inputs = np.empty((len(items), self.layout.inputs.shape[1]), np.float32)
-        self._run(requests, Bans(), starts, items, 0, (inputs, None, None), n_threads)
+        self._run(requests, Exclusions(), starts, items, 0, (inputs, None, None), n_threads)
         return inputs
 
     def scores(self, requests: Requests, starts: Array, items: Array, n_threads: int | None) -> Array:
         scores = np.empty(len(items), np.float32)
-        self._run(requests, Bans(), starts, items, 0, (None, scores, None), n_threads)
+        self._run(requests, Exclusions(), starts, items, 0, (None, scores, None), n_threads)
         return scores
 
     def best(
         self,
         requests: Requests,
-        bans: Bans,
+        bans: Exclusions,
         candidates: Array | None,
         depth: int,
         k: int,
@@ -113,7 +113,7 @@ class Engine(NamedTuple):
     def _run(
         self,
         requests: Requests,
-        bans: Bans,
+        bans: Exclusions,
         starts: Array | None,
         candidates: Array | None,
         depth: int,

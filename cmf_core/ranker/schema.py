@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmf_core._types import Array, Name
-from cmf_core._warnings import warn
-from cmf_core.base.attributes import named_attributes
+from cmf_core.arrays.types import Array, Name
+from cmf_core.flattenings.attributes import named_attributes
 from cmf_core.ranker.tables import N_KINDS
+from cmf_core.reporting.warnings import warn
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.dependence import determines
 from cmf_core.tables.embeddings import vector_width

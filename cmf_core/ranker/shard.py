@@ -8,9 +8,9 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._types import Array, SparseArray
-from cmf_core.base.sparse import transposed, with_values
+from cmf_core.arrays.types import Array, SparseArray
 from cmf_core.flattenings.histories import Histories
+from cmf_core.flattenings.sparse import transposed, with_values
 
 T = TypeVar("T")
 

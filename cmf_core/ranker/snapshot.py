@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._growing import extended
-from cmf_core._types import Array, Name, SparseArray
-from cmf_core.base.sparse import Sparse, sparse_times_dense
+from cmf_core.arrays.growing import extended
+from cmf_core.arrays.types import Array, Name, SparseArray
 from cmf_core.flattenings.histories import Events
 from cmf_core.flattenings.neighbours import to_halves
 from cmf_core.flattenings.side_table import SideTable
+from cmf_core.flattenings.sparse import Sparse, sparse_times_dense
 from cmf_core.learning.term_weights import unit_rows
 from cmf_core.ranker.corpus import user_traits
 from cmf_core.ranker.requests import Catalogue, Engine

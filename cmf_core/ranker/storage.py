@@ -4,23 +4,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmf_core._checks import check_integer
-from cmf_core._documents import read_array, read_optional, read_value
-from cmf_core._memory import aligned
-from cmf_core._types import Array, Document
-from cmf_core.base.sparse import Sparse
+from cmf_core.arrays.checks import check_integer
+from cmf_core.arrays.documents import read_array, read_optional, read_value
+from cmf_core.arrays.types import Array, Document
 from cmf_core.flattenings.histories import Events, Histories
 from cmf_core.flattenings.neighbours import CHANNELS, from_halves
 from cmf_core.flattenings.recent import COUNTER_WIDTH, N_COUNTERS
 from cmf_core.flattenings.side_table import SideTable
+from cmf_core.flattenings.sparse import Sparse
 from cmf_core.learning.network import Network
 from cmf_core.learning.term_weights import TermWeights
 from cmf_core.ranker import tables as t
-from cmf_core.ranker.corpus import Traits
+from cmf_core.ranker.corpus import LogSummary
 from cmf_core.ranker.reader import Reader
 from cmf_core.ranker.requests import Engine
 from cmf_core.ranker.schema import Schema
 from cmf_core.ranker.snapshot import Snapshot
+from cmf_core.runtime.memory import aligned
 from cmf_core.tables.encoder import Encoder
 
 F4, I4 = np.float32, np.int32
@@ -101,8 +101,8 @@ def schema_from_document(document: Document, encoder: Encoder) -> Schema:
     return schema
 
 
-def traits_from_document(document: Document, schema: Schema, snapshot: Snapshot) -> Traits:
-    traits, tables = Traits(**document), snapshot.engine.tables
+def traits_from_document(document: Document, schema: Schema, snapshot: Snapshot) -> LogSummary:
+    traits, tables = LogSummary(**document), snapshot.engine.tables
     numbers = [read_value(document, name, float) for name in ("span", "pause", "repeat_share")]
     check_integer(traits.n_pairs, "n_pairs")
     check_integer(traits.n_kinds, "n_kinds", 1, t.N_KINDS)
@@ -246,7 +246,7 @@ def _read_layout(document: Document, tables: t.ItemTables) -> t.Layout:
     if not (
         inputs.shape[1] % 16 == 0
         and 0 < len(names) <= inputs.shape[1]
-        and {type(name) for name in names} == {str}
+        and all(type(name) is str and name.encode() for name in names)
         and inputs[0].max() < layout.stride
         and inputs[1:].max() < n_asked
         and all(is_read or source.kind != "cues" for is_read, source in zip(read, tables.sources, strict=True))

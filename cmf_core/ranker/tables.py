@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmf_core._types import Array
-from cmf_core.base.sparse import Sparse
+from cmf_core.arrays.types import Array
 from cmf_core.flattenings.histories import Histories
 from cmf_core.flattenings.recent import COUNTER_WIDTH
+from cmf_core.flattenings.sparse import Sparse
 from cmf_core.learning.network import Network
 from cmf_core.learning.term_weights import TermWeights
 

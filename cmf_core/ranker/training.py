@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from cmf_core import _native
-from cmf_core.base.sparse import Sparse, starts_of
+from cmf_core import native
+from cmf_core.flattenings.sparse import Sparse, starts_of
 from cmf_core.learning.network import Lists, fit_network
 from cmf_core.ranker.builder import Input
 from cmf_core.ranker.calibration import calibrate, retrieving
 from cmf_core.ranker.corpus import Corpus
 from cmf_core.ranker.features import fit_blocks
 from cmf_core.ranker.replay import Fold, Replay, aside, folds
-from cmf_core.ranker.requests import Bans, Engine
+from cmf_core.ranker.requests import Engine, Exclusions
 from cmf_core.ranker.tables import RankerWeights, Retrieval
 
 DEPTH = 128  # of a training list's shortlist; three times as many gained under 1%
@@ -21,7 +21,7 @@ DEPTH = 128  # of a training list's shortlist; three times as many gained under 
 LEAST_RIVALS, CANDIDATES = 24, 60_000
 # Some lists set what was wanted against items from the whole catalogue, as given candidates may be.
 WIDE_SHARE, WIDE_WEIGHT, WIDE_RIVALS = 0.1, 0.2, 32
-COLD_RIVALS, OUTSIDERS = 96, 4
+COLD_RIVALS, OUTSIDERS = 96, 4  # the rivals of a new item, and the items that are drawn from outside a shortlist
 # A list with n wanted items weighs n ** (1 - this): between each list counting alike, as in the metrics, and each item.
 LIST_POWER = 0.15
 CONTEXT_EFFORT = 3  # each of the second network's lists has one wanted item, and so teaches less
@@ -87,7 +87,10 @@ def training_lists(corpus: Corpus, engine: Engine, fold: Fold, replay: Replay, r
     rivals = np.full((n_requests, DEPTH + OUTSIDERS), -1, np.int32)
     n_drawn = min(WIDE_RIVALS if fold.new_items is None else COLD_RIVALS, len(pool))
     rivals[wide, :n_drawn] = rng.choice(pool, (wide.sum(), n_drawn))
-    narrow, bans = np.flatnonzero(~wide), Bans(seen, own=bool(corpus.traits.may_repeat and not corpus.traits.repeats))
+    narrow, bans = (
+        np.flatnonzero(~wide),
+        Exclusions(seen, own=bool(corpus.traits.may_repeat and not corpus.traits.repeats)),
+    )
     if not corpus.traits.repeats:
         # What the user behind a stranger had before is no rival: it could not have been wanted, however well it fits.
         had, askers = fold.past, np.where(requests.users < 0, replay.askers, np.int32(-1))[narrow]
@@ -145,7 +148,7 @@ def _fit_weights(
         usual = float(np.median(sizes)) if len(sizes) else 0.1
         scales[column] = 1 / max(-declared.knee if declared.knee < 0 else declared.knee * usual, 1e-12)
     for part in lists, in_context:
-        _native.listwise.compress(part.inputs, scales)
+        native.listwise.compress(part.inputs, scales)
     reference = lists.inputs[:: len(lists.inputs) // 10_000 + 1].sum(axis=0) / max(len(sample), 1)
     priors = np.array([declared.prior for declared in inputs], np.float32)
     network, context_network = fit_network(lists, priors[:n_plain], corpus.seed, corpus.n_threads), None

@@ -3,13 +3,13 @@
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._types import Array, SparseArray
-from cmf_core.base.sparse import Sparse, sparse_times_dense
-from cmf_core.base.top_k import Block, Candidates, top_k
+from cmf_core.arrays.types import Array, SparseArray
 from cmf_core.flattenings.histories import Events, runs
 from cmf_core.flattenings.neighbours import from_halves
+from cmf_core.flattenings.sparse import Sparse, sparse_times_dense
 from cmf_core.learning.term_weights import unit_rows
 from cmf_core.ranker.snapshot import Snapshot
+from cmf_core.serving.top_k import Block, Candidates, top_k
 
 
 def _learned_vectors(snapshot: Snapshot) -> Array:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cmf_core._checks import contiguous
-from cmf_core._types import Array, ArrowArray
+from cmf_core.arrays.checks import contiguous
+from cmf_core.arrays.types import Array, ArrowArray
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from cmf_core import _native
-from cmf_core._types import Array, ArrowArray, SparseArray
+from cmf_core import native
+from cmf_core.arrays.types import Array, ArrowArray, SparseArray
 from cmf_core.tables.arrays import chunks_of, combined, is_valid, to_arrow, to_numpy, without_views
 from cmf_core.tables.numbering import Numbering, renumber
 from cmf_core.tables.text import TEXT, canonical_texts
@@ -131,9 +131,9 @@ def _read_lists(chunks: list[ArrowArray], kind: pa.DataType) -> Cells:
     if len(members) == len(lengths):
         return Cells(members, texts, labels.kind)
 
-    sets, codes = _native.labels.LabelTable(), np.empty(len(lengths), np.int32)
-    _native.labels.number_sets(sets, np.concatenate([[0], np.cumsum(lengths)]), members, codes)
-    offsets, data = _native.labels.export(sets)
+    sets, codes = native.labels.LabelTable(), np.empty(len(lengths), np.int32)
+    native.labels.number_sets(sets, np.concatenate([[0], np.cumsum(lengths)]), members, codes)
+    offsets, data = native.labels.export(sets)
     indices = np.frombuffer(data, np.int32).copy()
     layout = np.ones(len(indices)), indices, np.frombuffer(offsets, np.int64) // 4
     return Cells(codes, texts, labels.kind, sp.csr_array(layout, (sets.size, len(texts))))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cmf_core._types import ArrowArray
+from cmf_core.arrays.types import ArrowArray
 from cmf_core.tables.arrays import dictionary_of, to_arrow
 from cmf_core.tables.objects import Field, from_objects
 

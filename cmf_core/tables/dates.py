@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cmf_core._types import Array, ArrowArray
+from cmf_core.arrays.types import Array, ArrowArray
 from cmf_core.tables.arrays import is_valid, to_floats, to_seconds
 from cmf_core.tables.numbering import Numbering
 from cmf_core.tables.patterns import matches, mostly_match

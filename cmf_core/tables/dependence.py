@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cmf_core import _native
-from cmf_core._types import Array
+from cmf_core import native
+from cmf_core.arrays.types import Array
 
 # A dependent column departs from a label's first value at most this often, relative to one that ignores the label.
 DEPARTURE_SHARE = 0.1
@@ -22,4 +22,4 @@ def determines(codes: Array, others: Array, counts: Array | None = None, other_c
     if by_chance < 1:
         return False
     most, earliest = int(DEPARTURE_SHARE * by_chance), np.full(len(counts), -1, np.int32)
-    return _native.codes.count_departures(codes, others, earliest, most) <= most
+    return native.codes.count_departures(codes, others, earliest, most) <= most

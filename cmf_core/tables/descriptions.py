@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pyarrow.compute as pc
 
-from cmf_core._types import Name
+from cmf_core.arrays.types import Name
 from cmf_core.tables.embeddings import vector_width
 from cmf_core.tables.modes import MOST_BINS, Mode, plan_modes, quantile_edges
 from cmf_core.tables.numbering import is_text

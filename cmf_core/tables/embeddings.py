@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 from cmf_core.tables.arrays import combined, is_valid, to_floats, to_numpy
 from cmf_core.tables.cells import is_list
 from cmf_core.tables.source import Column

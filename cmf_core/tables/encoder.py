@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from cmf_core._documents import read_value
-from cmf_core._threads import map_in_threads, thread_count
-from cmf_core._types import Array, Document, Name, TableLike
-from cmf_core._warnings import warn
+from cmf_core.arrays.documents import read_value
+from cmf_core.arrays.types import Array, Document, Name, TableLike
+from cmf_core.reporting.warnings import warn
+from cmf_core.runtime.threads import map_in_threads, thread_count
 from cmf_core.tables.cells import Cells, split_cells
 from cmf_core.tables.modes import PARTS, Mode, plan_modes
 from cmf_core.tables.roles import ROLES, assign_roles, split_role
@@ -21,7 +21,16 @@ from cmf_core.tables.vocabulary import Vocabulary
 
 
 class UnknownLabelsWarning(UserWarning):
-    """No label of a column was seen in training, as when two columns are swapped."""
+    """No label of a column was seen in training, as when two columns are swapped.
+
+    Examples
+    --------
+    >>> import warnings, cmf_core
+    >>> model = cmf_core.CMF().fit({"user": ["ann", "bob"], "item": ["tea", "jam"]})
+    >>> with warnings.catch_warnings(action="ignore", category=cmf_core.UnknownLabelsWarning):
+    ...     model.query({"user": ["stranger"], "item": ["tea"]}).shape
+    (1,)
+    """
 
 
 @dataclass

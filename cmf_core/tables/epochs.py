@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 
 SECONDS, DAYS, DIGITS = "%s", "days", "digits"
 TICKS_PER_SECOND = {SECONDS: 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -14,7 +14,7 @@ _CALENDAR_SECONDS = 1e8, 1e11  # 1973 to 5138, a range that the units do not sha
 _LIKELY_DAYS = 34_700, 51_136
 _POSSIBLE_DAYS = 10_000, 80_000  # 1927 to 2119; as seconds they would all be on one day
 _DAY_OF_1970 = 25_569
-_STRAY_SHARE = 0.02
+_STRAY_SHARE = 0.02  # of stand-ins, such as zeros, that a column of times may hold
 
 
 def likely_notation(numbers: Array) -> str | None:

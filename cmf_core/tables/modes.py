@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from cmf_core._checks import check_integer
-from cmf_core._documents import read_optional, read_value
-from cmf_core._types import Array, ArrowArray, Document, Name
+from cmf_core.arrays.checks import check_integer
+from cmf_core.arrays.documents import read_optional, read_value
+from cmf_core.arrays.types import Array, ArrowArray, Document, Name
 from cmf_core.tables.arrays import to_arrow
 from cmf_core.tables.cells import Cells, read_cells, split_cells
 from cmf_core.tables.embeddings import MOST_WIDTH, digests, embedding_width, read_vectors
@@ -25,7 +25,7 @@ PARTS = {
     "ignore": [],
 }
 CYCLES = {"hour": 24, "weekday": 7}
-MOST_BINS, MOST_VALUES = 32, 256
+MOST_BINS, MOST_VALUES = 32, 256  # bins by quantile, and the values that get one each if they repeat enough
 _WEEKDAY_OF_1970 = 3
 
 

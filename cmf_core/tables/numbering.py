@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from cmf_core import _native
-from cmf_core._types import Array, ArrowArray
+from cmf_core import native
+from cmf_core.arrays.types import Array, ArrowArray
 from cmf_core.tables.arrays import bitmap, to_arrow, to_numpy, to_texts
 
 PIECE = 1 << 22  # rows between looks at Ctrl-C
@@ -28,7 +28,7 @@ class Numbering:
     """Distinct values of one type: text, or anything of a fixed width in bytes. Null is a value too."""
 
     def __init__(self, kind: pa.DataType) -> None:
-        self.table = _native.labels.LabelTable()
+        self.table = native.labels.LabelTable()
         self.kind = kind
 
     def __len__(self) -> int:
@@ -42,13 +42,13 @@ class Numbering:
             width = array.type.byte_width if layout == "fixed" else 0
             for start in range(0, len(array), PIECE):
                 piece = array.slice(start, PIECE) if len(array) > PIECE else array
-                _native.labels.number_array(self.table, piece, layout, width, codes[done : done + len(piece)], adding)
+                native.labels.number_array(self.table, piece, layout, width, codes[done : done + len(piece)], adding)
                 done += len(piece)
         return codes
 
     def values(self) -> ArrowArray:
         """The distinct values. Text of any layout comes as large_string, and bytes as large_binary."""
-        offsets, data = _native.labels.export(self.table)
+        offsets, data = native.labels.export(self.table)
         valid = None if self.table.missing < 0 else np.arange(len(self)) != self.table.missing
         if not is_text(self.kind):
             return pa.Array.from_buffers(self.kind, len(self), [bitmap(valid), pa.py_buffer(data)])

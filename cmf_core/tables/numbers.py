@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cmf_core._types import Array, ArrowArray
+from cmf_core.arrays.types import Array, ArrowArray
 from cmf_core.tables.arrays import is_valid, to_floats
 from cmf_core.tables.numbering import is_text
 from cmf_core.tables.patterns import matches, mostly_match

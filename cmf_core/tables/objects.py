@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cmf_core import _native
-from cmf_core._types import Array, ArrowArray
+from cmf_core import native
+from cmf_core.arrays.types import Array, ArrowArray
 from cmf_core.tables.arrays import dictionary_of, to_arrow, to_texts
 from cmf_core.tables.numbering import Numbering
 from cmf_core.tables.text import LARGEST_EXACT, TEXT, canonical_texts, check_exact, simple_text
@@ -32,7 +32,7 @@ class Field:
         return len(self._rows)
 
     def __getitem__(self, rows: slice) -> list[Any]:
-        return _native.objects.field(self._rows[rows], self._key)
+        return native.objects.field(self._rows[rows], self._key)
 
 
 def from_objects(column: list[Any] | Array | Field) -> ArrowArray:
@@ -40,11 +40,11 @@ def from_objects(column: list[Any] | Array | Field) -> ArrowArray:
     if (plain := _from_one_type(column)) is not None:
         return plain
     values = _as_list(column[:])
-    if not _native.objects.holds_any(values, CONTAINERS):
+    if not native.objects.holds_any(values, CONTAINERS):
         return _from_scalars(values)
     starts = np.empty(len(values) + 1, np.int64)
-    members = _native.objects.flatten_cells(values, CONTAINERS, np.ndarray, starts)
-    if _native.objects.holds_any(members, CONTAINERS):
+    members = native.objects.flatten_cells(values, CONTAINERS, np.ndarray, starts)
+    if native.objects.holds_any(members, CONTAINERS):
         raise TypeError("a cell may hold several labels, but not lists of lists")
     return pa.LargeListArray.from_arrays(to_arrow(starts), from_objects(members))
 
@@ -59,7 +59,7 @@ def _from_one_type(column: list[Any] | Array | Field) -> ArrowArray | None:
     for start in range(0, len(column), PIECE):
         values = _as_list(column[start : start + PIECE])
         valid = np.empty(len(values), np.uint8)
-        found = _native.objects.common_type(values, valid)
+        found = native.objects.common_type(values, valid)
         found = _PLAIN_TYPES.get(found, found)
         if (kind := kind or found) not in (str, int, float) or found not in (kind, None):
             return None
@@ -80,16 +80,16 @@ def _from_one_type(column: list[Any] | Array | Field) -> ArrowArray | None:
 def _pack(values: list[Any], valid: Array, kind: type | None) -> ArrowArray:
     if kind is str:
         offsets = np.empty(len(values) + 1, np.int64)
-        return to_texts(offsets, _native.objects.pack_texts(values, valid, offsets), valid)
+        return to_texts(offsets, native.objects.pack_texts(values, valid, offsets), valid)
     numbers = np.empty(len(values), np.int64 if kind is int else float)
-    _native.objects.pack_numbers(values, valid, numbers)
+    native.objects.pack_numbers(values, valid, numbers)
     return to_arrow(numbers, valid)
 
 
 def _from_scalars(values: list[Any]) -> ArrowArray:
     codes = np.empty(len(values), np.int32)
     try:
-        distinct = _native.objects.number_objects(values, codes)
+        distinct = native.objects.number_objects(values, codes)
     except TypeError as error:
         raise TypeError(f"a label argument must be a string, a number or a date ({error})") from None
     return dictionary_of(to_arrow(codes), _typed(distinct))

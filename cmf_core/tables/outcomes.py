@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cmf_core._types import Array, Name
+from cmf_core.arrays.types import Array, Name
 from cmf_core.tables.arrays import is_valid, to_objects_or_numbers
 from cmf_core.tables.numbering import is_text
 from cmf_core.tables.numbers import holds_numerals, read_numbers

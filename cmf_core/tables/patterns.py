@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cmf_core._types import Array, ArrowArray
+from cmf_core.arrays.types import Array, ArrowArray
 from cmf_core.tables.arrays import combined, is_valid, to_numpy
 from cmf_core.tables.source import Column
 

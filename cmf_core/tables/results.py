@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cmf_core._types import Array, ArrowArray, Name, TableLike
+from cmf_core.arrays.types import Array, ArrowArray, Name, TableLike
 from cmf_core.tables.arrays import to_arrow, to_objects_or_numbers
 
 

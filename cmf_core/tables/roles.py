@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cmf_core._types import Array, Name
-from cmf_core._warnings import warn
+from cmf_core.arrays.types import Array, Name
+from cmf_core.reporting.warnings import warn
 from cmf_core.tables import epochs
 from cmf_core.tables.arrays import chunks_of, combined, to_floats
 from cmf_core.tables.dates import fits_format, holds_dates

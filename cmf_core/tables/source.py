@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
-from cmf_core._types import ArrowArray, Name
+from cmf_core.arrays.types import ArrowArray, Name
 from cmf_core.tables.arrays import chunks_of, to_objects, without_views
 from cmf_core.tables.numbering import is_text
 from cmf_core.tables.text import TEXT

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow.compute as pc
 
-from cmf_core._types import Array, ArrowArray
+from cmf_core.arrays.types import Array, ArrowArray
 from cmf_core.tables.arrays import to_arrow
 from cmf_core.tables.cells import Cells, merge_cells
 

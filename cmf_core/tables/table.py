@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from cmf_core import _native
-from cmf_core._types import Array, ArrowArray, Name, TableLike
+from cmf_core import native
+from cmf_core.arrays.types import Array, ArrowArray, Name, TableLike
 from cmf_core.tables.arrays import take
 from cmf_core.tables.columns import as_arrow, is_column
 from cmf_core.tables.numbers import Numbers, read_numbers
@@ -169,7 +169,7 @@ def _from_rows(rows: Sequence[Any], argument: str) -> Table:
         return Table({0: list(rows)}, len(rows), named=False, flat=True)
     checked = list(rows)
     try:
-        _native.objects.check_rows(checked, len(rows[0]))
+        native.objects.check_rows(checked, len(rows[0]))
     except ValueError as error:
         raise ValueError(f"{argument}: {error}") from None
     columns = [Field(checked, position) for position in range(len(rows[0]))]

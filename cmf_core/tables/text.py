@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cmf_core._types import Array, ArrowArray
+from cmf_core.arrays.types import Array, ArrowArray
 from cmf_core.tables.arrays import is_valid, to_arrow, to_floats
 from cmf_core.tables.numbering import is_text
 

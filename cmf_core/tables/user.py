@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._types import Array, Name
+from cmf_core.arrays.types import Array, Name
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.dependence import determines
 from cmf_core.tables.source import ColumnError, Source
@@ -21,7 +21,7 @@ LARGE_CROWD = 50  # more than there are hours, age groups or occupations
 PASSING = 0.05  # of the log's span: a label that lasts less is an occasion
 TINY_LOG, SHORT_LOG = 30, 200  # events, too few for any label to have come again, and for many to have
 TASTE_EVENTS = 200_000
-TASTE_RANK = 8
+TASTE_RANK = 8  # enough to see whether a column's labels differ in their items
 SURE = 4  # standard errors
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cmf_core import _native
-from cmf_core._documents import read_array, read_value
-from cmf_core._types import Array, ArrowArray, Document
+from cmf_core import native
+from cmf_core.arrays.documents import read_array, read_value
+from cmf_core.arrays.types import Array, ArrowArray, Document
 from cmf_core.tables.arrays import to_arrow, to_numpy, to_texts
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.numbering import Numbering, numbering_of
@@ -52,7 +52,7 @@ class Vocabulary:
 
     def find_one(self, text: str | None) -> int:
         with self._lock:
-            return _native.labels.find(self._numbering.table, None if text is None else text.encode())
+            return native.labels.find(self._numbering.table, None if text is None else text.encode())
 
     def texts(self) -> ArrowArray:
         with self._lock:
@@ -70,7 +70,7 @@ class Vocabulary:
     def copy(self) -> "Vocabulary":
         twin = Vocabulary(self.hashed_as)
         with self._lock:
-            twin._numbering.table = _native.labels.copy(self._numbering.table)
+            twin._numbering.table = native.labels.copy(self._numbering.table)
         twin.kind, twin.had_lists = self.kind, self.had_lists
         return twin
 
@@ -78,16 +78,16 @@ class Vocabulary:
         """The stable hashes of the labels from id `first` on."""
         with self._lock:
             hashes = np.empty(len(self) - first, np.uint64)
-            _native.labels.hash_labels(self._numbering.table, first, hashes)
+            native.labels.hash_labels(self._numbering.table, first, hashes)
         for text, earlier in self.hashed_as.items():
             if (label := self.find_one(text)) >= first:
                 alone = numbering_of(pa.array([earlier], TEXT))
-                _native.labels.hash_labels(alone.table, 0, hashes[label - first :][:1])
+                native.labels.hash_labels(alone.table, 0, hashes[label - first :][:1])
         return hashes
 
     def to_document(self) -> Document:
         with self._lock:
-            offsets, data = _native.labels.export(self._numbering.table)
+            offsets, data = native.labels.export(self._numbering.table)
             return {
                 "offsets": np.frombuffer(offsets, np.int64),
                 "utf8": np.frombuffer(data, np.uint8),

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import fdtrc
 
-from cmf_core._types import Array, ArrowArray
-from cmf_core._warnings import warn
+from cmf_core.arrays.types import Array, ArrowArray
+from cmf_core.reporting.warnings import warn
 from cmf_core.tables import epochs
 from cmf_core.tables.arrays import to_arrow, to_floats
 from cmf_core.tables.cells import is_list, read_cells
@@ -20,7 +20,7 @@ GLANCE = 64
 RHYTHM = 12  # Rayleigh's statistic, which ids with no hour of the day pass once in 160,000 columns
 THIN_LABELS = 10  # rows to a value, below which a label learns too little to be worth keeping
 MANY_VALUES = 50
-SIGNIFICANCE = 1e-4
+SIGNIFICANCE = 1e-4  # so low because a wide table has many columns of ids to test
 ORDINAL_EVENTS, ORDINAL_BINS = 30_000, 10
 
 

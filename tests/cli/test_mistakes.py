@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import cmf_core
-from cmf_core import _native
+from cmf_core import native
 from cmf_core.cli import info, main
 
 ROOT = Path(cmf_core.__file__).parents[1]
@@ -106,8 +106,8 @@ def test_ctrl_c_is_quiet(cli, monkeypatch):
 
 def test_build_info(cli):
     facts = json.loads(cli("info --json").out)
-    assert facts["instruction set"] == _native.current_path()
-    assert facts["OpenMP"].startswith("yes") == bool(_native.runtime.openmp_version())
+    assert facts["instruction set"] == native.current_path()
+    assert facts["OpenMP"].startswith("yes") == bool(native.runtime.openmp_version())
     assert facts["BLAS"]
 
 

@@ -11,8 +11,8 @@ from sklearn.metrics import roc_auc_score
 import cmf_core
 from cmf_core import CMF, CMFClassifier, CMFRanker, CMFRegressor
 from cmf_core.dask import estimators, fit, packing, predict, ranker, recommend, shards
-from cmf_core.evaluation.metrics import ndcg
 from cmf_core.ranker import corpus
+from cmf_core.serving.ndcg import ndcg_by_list
 
 LOG = with_genre_lists(make_log(900))
 # Empty first, in the middle and last; a run of four empty ones; and enough for two levels of joins.
@@ -34,7 +34,7 @@ TRAINING, HELD_OUT = tasteful_log(20_000, 0), tasteful_log(20_000, 1)
 def ndcg_of(model, history=None):
     lists = model.recommend(HELD_OUT[["user", "weekend"]], history=history)
     hits = lists[lists["item"].to_numpy() == HELD_OUT["item"].to_numpy()[lists["row"]]]
-    return ndcg(hits["row"].to_numpy(), hits["rank"].to_numpy(), np.ones(len(HELD_OUT), int), 10)
+    return ndcg_by_list(hits["row"].to_numpy(), hits["rank"].to_numpy(), np.ones(len(HELD_OUT), int), 10).mean()
 
 
 @pytest.fixture(scope="module")

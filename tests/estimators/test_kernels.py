@@ -6,17 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from strategies import assert_close, rngs, threads
 
-from cmf_core import _native
-from cmf_core._growing import with_gaps
-from cmf_core.base.coding import scramble
-from cmf_core.base.order import Order
-from cmf_core.base.pairs import number_pairs
-from cmf_core.base.sparse import Sparse, scaled, sparse_times_dense, take_rows, transposed
+from cmf_core import native
+from cmf_core.arrays.growing import with_gaps
 from cmf_core.estimators.coordinates import Coordinates
 from cmf_core.estimators.flattenings import place
-from cmf_core.estimators.reading import Locator, Reader
+from cmf_core.estimators.reading import CellFinder, Reader
 from cmf_core.estimators.space import Events, Space
 from cmf_core.estimators.terms import CELLS, Factor, Solver, State, cell_sums
+from cmf_core.flattenings.coding import scramble
+from cmf_core.flattenings.order import Order
+from cmf_core.flattenings.pairs import number_pairs
+from cmf_core.flattenings.sparse import Sparse, scaled, sparse_times_dense, take_rows, transposed
 from cmf_core.learning.newton import _covariance_root
 
 sizes = st.sampled_from([1, 2, 7, 300])
@@ -49,7 +49,7 @@ def plain_scramble(number):
 def test_hashes_are_those_that_stored_models_hold(vector_path, rng, n):
     codes, hashed = rng.integers(-1, 2**31, (4, n), np.int32), np.empty((2, n), np.int32)
     assert scramble(codes[0]).tolist() == [plain_scramble(code) for code in codes[0].tolist()]
-    _native.pairs.hash_codes(codes, np.array([0, 2, 3], np.int32), hashed)
+    native.pairs.hash_codes(codes, np.array([0, 2, 3], np.int32), hashed)
     keys = [plain_scramble(sum(event[i] * (plain_scramble(i) | 1) for i in (0, 2, 3))) for event in codes.T.tolist()]
     assert hashed.T.tolist() == [[key >> 50, key % (2**31 - 1)] for key in keys]
 
@@ -62,7 +62,7 @@ def test_codes_are_sorted_summed_and_checked(vector_path, rng, size, n, n_parts,
     assert_close(cell_sums(codes, size, amounts, n_parts), [np.bincount(codes, row, size) for row in amounts])
     asked = rng.integers(-1, size + 2, n, np.int32)
     expected = np.where(np.isin(asked, codes), asked, -1)
-    assert _native.codes.drop_unseen(asked, np.bincount(codes, minlength=size) * 1.0) == (-1 in expected)
+    assert native.codes.drop_unseen(asked, np.bincount(codes, minlength=size) * 1.0) == (-1 in expected)
     assert np.array_equal(asked, expected)
 
 
@@ -94,26 +94,28 @@ def test_terms_are_read_at_known_and_unknown_cells(vector_path, rng, n, width):
         return rng.random(shape, np.float32)
 
     seen, codes = rng.integers(4, size=(3, 20), dtype=np.int32), rng.integers(-1, 4, (3, n), np.int32)
-    placed = [place(modes, seen, [4, 4, 4]) for modes in ((1,), (0, 1), (0, 1, 2))]
-    table, guesses = floats(4, width), floats(3, width)
-    space = Space([np.ones(4)] * 3, {1: Coordinates(table, guesses={2: guesses})}, [at.flattening for at in placed])
-    located = Locator(space).locate(Events(codes, [0, 1, 2]))
-    assert np.array_equal(located.cells[0], codes[1])
-    for at, cells, order in zip(placed[1:], located.cells[1:], (2, 3), strict=True):
+    cell_index = [place(modes, seen, [4, 4, 4]) for modes in ((1,), (0, 1), (0, 1, 2))]
+    table, cold_start = floats(4, width), floats(3, width)
+    space = Space(
+        [np.ones(4)] * 3, {1: Coordinates(table, cold_start={2: cold_start})}, [at.flattening for at in cell_index]
+    )
+    encoded = CellFinder(space).locate(Events(codes, [0, 1, 2]))
+    assert np.array_equal(encoded.cells[0], codes[1])
+    for at, cells, order in zip(cell_index[1:], encoded.cells[1:], (2, 3), strict=True):
         lookup = dict(zip(map(tuple, seen[:order].T), at.cells, strict=True))
         assert cells.tolist() == [lookup.get(tuple(event), -1) for event in codes[:order].T]
 
-    size, cells, factor = placed[1].size, located.cells[1], Factor([floats(4, 8), floats(4, 8)], [], floats(2, 8))
+    size, cells, factor = cell_index[1].size, encoded.cells[1], Factor([floats(4, 8), floats(4, 8)], [], floats(2, 8))
     lone = State({1: floats(1, width)}, {})
     pair = State({1: floats(4, width), CELLS: floats(size)}, {CELLS: floats(size)}, factor, floats(3, size))
-    points = np.where(codes[1, :, None] >= 0, table[codes[1]], np.r_[guesses, [np.zeros(width)]][codes[2]])
+    points = np.where(codes[1, :, None] >= 0, table[codes[1]], np.r_[cold_start, [np.zeros(width)]][codes[2]])
     paired = take_rows(pair.values[CELLS], cells) + (take_rows(pair.values[1], codes[0]) * points).sum(1)
     paired += (take_rows(factor.values[0], codes[0]) * take_rows(factor.values[1], codes[1])).sum(1)
     reader = Reader(space, [lone, pair, State({}, {})], [1])
-    parts = reader.contributions(located)
+    parts = reader.contributions(encoded)
     assert_close(parts, [points @ lone.values[1][0], paired, np.zeros(n)])
 
-    features, totals = reader.features(located, parts)
+    features, totals = reader.features(encoded, parts)
     masses, counts, sums, errors = (take_rows(row, cells) for row in (pair.masses[CELLS], *pair.moments))
     assert_close(totals, parts.sum(0, dtype=float))
     assert_close(features, [totals, paired, np.log1p(counts), sums / (masses + 1), errors / (masses + 5)])
@@ -140,11 +142,12 @@ def test_sweeps_converge_to_the_ridge_solution(vector_path, rng, n_users, n_item
     codes = [rng.integers(size, size=n, dtype=np.int32) for size in (n_users, n_items)]
     coordinates = (rng.standard_normal((n_items, width)) / width**0.5).astype(np.float32)
     y, weights = rng.standard_normal(n).astype(np.float32), rng.integers(3, size=n).astype(np.float32)
-    placed = [place(modes, codes, [n_users, n_items]) for modes in ((0,), (1,), (0, 1))]
+    cell_index = [place(modes, codes, [n_users, n_items]) for modes in ((0,), (1,), (0, 1))]
     variances = [{CELLS: 0.03}, {1: 0.02}, {1: 0.05, CELLS: 0.01}]
-    solver, residuals = Solver(placed, {1: coordinates}, [n_users, n_items], n_parts), y.copy()
+    solver, residuals = Solver(cell_index, {1: coordinates}, [n_users, n_items], n_parts), y.copy()
     states = [
-        solver.zero_state(i, list(variances[i]), cell_sums(at.cells, at.size, weights)) for i, at in enumerate(placed)
+        solver.zero_state(i, list(variances[i]), cell_sums(at.cells, at.size, weights))
+        for i, at in enumerate(cell_index)
     ]
     solver.sweep(solver.steps(states, variances, 1.0), 150, weights, residuals)
 
@@ -167,7 +170,7 @@ def test_a_hessian_that_rounding_made_indefinite_keeps_the_prior():
 def test_the_polynomial(vector_path, rng, n):
     features, coefficients, out = rng.random((5, n), np.float32), rng.random((3, 5), np.float32), np.empty(n)
     centres, scales = rng.random((2, 5, 1), np.float32)
-    _native.readout.polynomial(out, features, 1, 2, centres, scales, 0.25, coefficients)
+    native.readout.polynomial(out, features, 1, 2, centres, scales, 0.25, coefficients)
     standard = ((features - centres) * scales).clip(-0.25, 0.25).astype(float)
     terms = standard, standard * standard[0], standard**3
     assert_close(out, 1 + 2 * features[0].astype(float) + sum(map(np.matmul, coefficients, terms)))

@@ -186,11 +186,11 @@ def test_a_stream_that_starts_with_200_rows_ends_as_a_refit(rng, start):
 
 
 def test_a_grown_model_keeps_no_events(rng, monkeypatch):
-    monkeypatch.setattr("cmf_core.estimators.recollection.STREAM_EVENTS", 1000)
+    monkeypatch.setattr("cmf_core.estimators.replay_buffer.STREAM_EVENTS", 1000)
     X, y = rng.integers(9, size=(5000, 2)), rng.random(5000)
-    assert streamed(CMFRegressor(), X[:800], y[:800], 400)._fitted.recollection is not None
-    assert streamed(CMFRegressor(), X[:1600], y[:1600], 400)._fitted.recollection is None
-    assert CMFRegressor().fit(X, y)._fitted.recollection is None
+    assert streamed(CMFRegressor(), X[:800], y[:800], 400)._fitted.replay_buffer is not None
+    assert streamed(CMFRegressor(), X[:1600], y[:1600], 400)._fitted.replay_buffer is None
+    assert CMFRegressor().fit(X, y)._fitted.replay_buffer is None
 
 
 def test_no_writer_s_events_are_lost_while_another_learns_again(rng):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from strategies import rngs, threads
 
-from cmf_core import _native
+from cmf_core import native
 from cmf_core.learning import boosting
 from cmf_core.learning.losses import Loss, sigmoid
 from cmf_core.learning.trees import NEVER, Trees
@@ -44,7 +44,7 @@ def test_a_tree_makes_the_best_split_at_each_node(vector_path, rng, n, n_feature
     start, chosen = rng.standard_normal(stride, np.float32), np.arange(len(problem.blocks), dtype=np.int32)[None]
     split_on, cuts, leaves = (np.empty((1, 8), dtype) for dtype in (np.int32, np.uint8, np.float32))
     raw, losses = start.copy(), np.empty(1)
-    _native.boosting.grow(problem, raw, 0, n_held, chosen, 1, split_on, cuts, leaves, losses)
+    native.boosting.grow(problem, raw, 0, n_held, chosen, 1, split_on, cuts, leaves, losses)
 
     gradients, hessians = loss.gradient_hessian(start[:n].astype(float), slice(None))
     taught, bins = np.arange(n) >= n_held, bins[:, :n]
@@ -86,7 +86,7 @@ def test_the_evidence_for_a_flattening(vector_path, rng, n, order, n_threads):
     codes = rng.integers(sizes[:, None], size=(5, n + 3), dtype=np.int32)
     candidates, found = np.array([rng.permutation(5)[:order] for _ in range(4)], np.int32), np.empty(4, np.float32)
     powers = np.column_stack([residuals, residuals**2, residuals**4, 0 * residuals]).astype(np.float32)
-    _native.screening.evidence(found, candidates, codes, sizes, powers, 5, n_threads)
+    native.screening.evidence(found, candidates, codes, sizes, powers, 5, n_threads)
     for modes, score in zip(candidates, found, strict=True):
         cells = np.ravel_multi_index(codes[modes, :n], sizes[modes])
         products = np.outer(residuals, residuals) * np.equal.outer(cells, cells) * (1 - np.eye(n))

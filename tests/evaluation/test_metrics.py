@@ -8,6 +8,7 @@ from strategies import rngs
 
 from cmf_core.evaluation import metrics
 from cmf_core.evaluation.intervals import Bootstrap
+from cmf_core.serving.ndcg import ndcg_by_list
 
 
 def figures(truth, scores, weights):
@@ -34,7 +35,9 @@ def test_ndcg_agrees_with_scikit_learn(rng, k):
     relevant, scores = rng.random((9, 12)) < 0.3, rng.random((9, 12))
     relevant[:, 0] = True
     rows, places = np.nonzero(np.take_along_axis(relevant, np.argsort(-scores)[:, :k], 1))
-    assert metrics.ndcg(rows, places + 1, relevant.sum(1), k) == pytest.approx(sk.ndcg_score(relevant, scores, k=k))
+    assert ndcg_by_list(rows, places + 1, relevant.sum(1), k).mean() == pytest.approx(
+        sk.ndcg_score(relevant, scores, k=k)
+    )
 
 
 @pytest.mark.parametrize("n_users", [12, 600])

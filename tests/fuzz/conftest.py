@@ -6,14 +6,14 @@ import warnings
 import numpy as np
 import pytest
 
-from cmf_core import _memory
+from cmf_core.runtime import memory
 
 
 @pytest.fixture
 def fuzz(monkeypatch):
     """Run `case(rng)` for a fixed run of seeds, or for CMF_CORE_FUZZ_SECONDS. CMF_CORE_FUZZ_SEED is the first."""
     # The same refusals on every machine, and no case that fills its memory.
-    monkeypatch.setattr(_memory, "memory_limit", lambda: 1 << 27)
+    monkeypatch.setattr(memory, "memory_limit", lambda: 1 << 27)
 
     def run(case, n_cases):
         first, seconds = int(os.environ.get("CMF_CORE_FUZZ_SEED", 0)), os.environ.get("CMF_CORE_FUZZ_SECONDS")

@@ -1,8 +1,8 @@
 """A changed model file is refused, or gives a model that can be used without a crash."""
 
-import contextlib
 import copy
 import pickle
+import traceback
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ from logs import make_log, with_genre_lists
 from models import LATER, MAKERS, learn_more, scores_of
 
 import cmf_core
-from cmf_core.base.files import ModelFileError, read_document, write_document
+from cmf_core.storage.archive import ModelFileError, read_document, write_document
 
 NUMBERS = [-(2**63), -(2**31), -1, 0, 1, 2, 3, 255, 1000, 2**31 - 1, 2**31, 2**63 - 1]
 JUNK = [None, True, "", "user", "item", "number", "time", "\ud800", 0.5, -1e308, 2**64, [], [[]], {}, np.zeros(0)]
@@ -100,6 +100,23 @@ def mutate(rng, document):
         container[key] = copy.deepcopy(pick(rng, JUNK))
 
 
+def is_a_refusal(error):
+    """Whether the package raised it on purpose, and not NumPy or a kernel on meeting a wrong shape."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return place.filename.startswith(cmf_core.__path__[0]) and place.line.startswith("raise ")
+
+
+def test_a_wrong_shape_is_no_refusal():
+    model = MAKERS["regressor"]()
+    with pytest.raises(ValueError, match="lacks the column") as refusal:
+        model.predict(LATER[["user"]])
+    state = model._fitted.learned
+    state.space.counts[0] = state.space.counts[0][None]
+    with pytest.raises(ValueError, match="dimensions") as fault:
+        model.predict(LATER)
+    assert (is_a_refusal(refusal.value), is_a_refusal(fault.value)) == (True, False)
+
+
 def load_and_use(path, events):
     try:
         model = cmf_core.load(path)
@@ -119,8 +136,11 @@ def load_and_use(path, events):
     ]
     for use in uses:
         # A sound model may still not suit these events. Any other error shows a part that `load` let through.
-        with contextlib.suppress(TypeError, ValueError):
+        try:
             use()
+        except (TypeError, ValueError) as error:
+            if not is_a_refusal(error):
+                raise
 
 
 @pytest.mark.parametrize("kind", [*MAKERS, "rich", "rich ranker"])

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from strategies import rngs, threads
 
-from cmf_core import CMFRanker, _native
+from cmf_core import CMFRanker, native
 from cmf_core.flattenings.histories import Events, Histories
 from cmf_core.flattenings.neighbours import from_halves, top_lagged, top_product
 from cmf_core.flattenings.recent import RecentEvents, count_items, counts_at
@@ -18,7 +18,7 @@ from cmf_core.learning import network
 from cmf_core.learning.embedding import singular_vectors
 from cmf_core.learning.ridge import COLD_START_PRECISION, fit_ridge
 from cmf_core.ranker import tables
-from cmf_core.ranker.requests import Bans, Requests
+from cmf_core.ranker.requests import Exclusions, Requests
 
 HALF = {"rtol": 0.01, "atol": 1e-6}  # the precision of bfloat16
 
@@ -95,7 +95,7 @@ def test_counts_decay_and_each_version_keeps_its_own(rng):
 def test_compress(vector_path, rng):
     values, scales = (rng.normal(size=(9, 21)) ** 7).astype(np.float32), rng.random(21, np.float32)
     expected = np.sign(values) * np.log2(1 + np.abs(values * scales))
-    _native.listwise.compress(values, scales)
+    native.listwise.compress(values, scales)
     np.testing.assert_allclose(values, expected, atol=2e-3)
 
 
@@ -112,7 +112,7 @@ def test_a_step_of_descent_follows_the_softmax_gradient(vector_path, rng, n_inpu
     arrays = weights, floors, weights * 0, weights * 0 + 0.5, np.zeros((2, *weights.shape))
     state = network._Descent(*(array.astype(np.float32) for array in arrays))
     lists = network.Lists(x.astype(np.float32), starts, targets.astype(np.float32), offsets.astype(np.float32))
-    _native.listwise.descend(lists, np.arange(4, dtype=np.int32)[None], np.float32([0.01]), state, 0)
+    native.listwise.descend(lists, np.arange(4, dtype=np.int32)[None], np.float32([0.01]), state, 0)
     np.testing.assert_allclose(10 * state.moments[0], gradient + 0.5 * weights, atol=2e-3)
     sure = np.abs(gradient + 0.5 * weights) > 0.01
     np.testing.assert_allclose((weights - state.weights)[sure], 0.01 * np.sign(state.moments[0][sure]), atol=1e-4)
@@ -214,12 +214,12 @@ def test_inputs_scores_and_lists_follow_their_definitions(vector_path, eager_thr
         np.testing.assert_allclose(found, row[:, features] * own[times] / (own[per] + 1e-12), rtol=3e-3, atol=3e-3)
 
     weights, scores = engine.weights, engine.scores(requests, *asked)
-    _native.listwise.compress(inputs, weights.scales)
+    native.listwise.compress(inputs, weights.scales)
     np.testing.assert_allclose(
         scores, weights.network.scores(inputs) + weights.context_network.scores(inputs), atol=1e-3
     )
     allowed = rng.random(40) < 0.7
-    found, best = engine.best(requests, Bans(allowed), None, 40, 6, 3)
+    found, best = engine.best(requests, Exclusions(allowed), None, 40, 6, 3)
     np.testing.assert_array_equal(
         best, np.argsort(-np.where(allowed, scores.reshape(20, 40), -np.inf), stable=True)[:, :6]
     )
@@ -231,7 +231,7 @@ def test_a_shortlist_is_full_distinct_and_allowed(vector_path, rng, depth, ban_o
     engine = ENGINE
     allowed, banned = rng.random(40) < 0.8, sp.csr_array(rng.random((25, 40)) < 0.2)
     users = np.arange(25, dtype=np.int32)
-    listed = engine.shortlists(Requests(users), Bans(allowed, ban_own, users, tables.Sparse.of(banned)), depth, 1)
+    listed = engine.shortlists(Requests(users), Exclusions(allowed, ban_own, users, tables.Sparse.of(banned)), depth, 1)
     for user, items in enumerate(listed):
         events, free = engine.tables.log.events, allowed & ~banned.toarray()[user]
         free[events.items[events.users == user]] &= not ban_own

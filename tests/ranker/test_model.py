@@ -181,12 +181,26 @@ def test_a_basket_is_one_event_for_each_item():
     assert share_of_own_genre(model) > 0.95
 
 
+def events_of(model):
+    events = model._fitted.stock().events
+    return sorted(zip(model.labels_["user"][events.users], model.labels_["item"][events.items], strict=True))
+
+
+def top_cosines(model):
+    return model.similar(np.unique(LOG["item"]), k=3)["score"]
+
+
 def test_batches_learn_as_one_fit_does(ranker):
     model = CMFRanker(user="user")
     for start in range(0, 3000, 500):
         model.partial_fit(LOG[start : start + 500]).recommend([0])
     assert model.n_events_ == 3000
     assert share_of_own_genre(model) > share_of_own_genre(ranker) - 0.02
+    # Items are numbered as they come, so the draws differ, but what is counted must be the same.
+    assert events_of(model) == events_of(ranker)
+    np.testing.assert_allclose(top_cosines(model.refit()), top_cosines(ranker), atol=0.01)
+    pairs = LOG.assign(user=LOG["user"].array[::-1])
+    assert np.corrcoef(model.query(pairs), ranker.query(pairs))[0, 1] > 0.95
 
 
 def test_a_few_events_change_a_new_users_list_at_once():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from models import LATER, MAKERS, scores_of
 
-from cmf_core.base.files import VERSION
+from cmf_core.storage.archive import VERSION
 
 if __name__ == "__main__":
     folder = Path(__file__).parent / f"format-{VERSION}"

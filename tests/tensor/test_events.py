@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from strategies import assert_close, dtypes, rngs, shapes, threads
 
 from cmf_core import tensor
-from cmf_core.tensor import _events, _routes, _rows
+from cmf_core.tensor import events as _events
+from cmf_core.tensor import routes as _routes
+from cmf_core.tensor import rows as _rows
 
 
 def make_index(kind, dim, rng):

@@ -3,13 +3,13 @@
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core.base.sparse import Sparse
 from cmf_core.flattenings.neighbours import top_entries, top_product
+from cmf_core.flattenings.sparse import Sparse
 from cmf_core.ranker.builder import Builder, Feature, main_views
 from cmf_core.ranker.corpus import Corpus, sparse_terms
 from cmf_core.ranker.tables import Source
 
-NEIGHBOURS = 100
+NEIGHBOURS = 100  # they only retrieve; the exact likeness is computed for the shortlist
 POSTINGS = 200  # of each term, among which neighbours are sought
 REACH = 64
 

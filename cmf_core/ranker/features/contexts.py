@@ -3,16 +3,16 @@
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._types import SparseArray
-from cmf_core.base.sparse import Sparse
+from cmf_core.arrays.types import SparseArray
 from cmf_core.flattenings.neighbours import top_entries
+from cmf_core.flattenings.sparse import Sparse
 from cmf_core.ranker import tables
 from cmf_core.ranker.builder import Builder, Feature
 from cmf_core.ranker.corpus import Corpus
 from cmf_core.ranker.shard import Shard
 from cmf_core.ranker.tables import Source
 
-LEADING = 100
+LEADING = 100  # items that each cue offers to the shortlist
 
 
 def cues(counts: SparseArray, column: int, weight: float, n_threads: int | None) -> Source:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cmf_core._types import Array
-from cmf_core.base.sparse import by_entry, scaled
+from cmf_core.arrays.types import Array
 from cmf_core.flattenings.neighbours import Neighbours, top_product
+from cmf_core.flattenings.sparse import by_entry, scaled
 from cmf_core.ranker.builder import ALL, Builder, Feature, main_views
 from cmf_core.ranker.corpus import Corpus
 from cmf_core.ranker.shard import Shard

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from cmf_core.base.sparse import Sparse, sparse_times_dense, transposed
+from cmf_core.flattenings.sparse import Sparse, sparse_times_dense, transposed
 from cmf_core.learning.embedding import gram_times
 from cmf_core.learning.term_weights import unit_rows
 from cmf_core.ranker.builder import Builder, Feature

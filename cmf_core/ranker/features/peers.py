@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from cmf_core.base.sparse import transposed
 from cmf_core.flattenings.neighbours import top_entries
+from cmf_core.flattenings.sparse import transposed
 from cmf_core.ranker.builder import ALL, RECENT, Builder, Feature
 from cmf_core.ranker.corpus import Corpus
 from cmf_core.ranker.tables import SLOTS, Source
 
 MOST_USERS = 100_000  # a sample stands for the rest, so that neither this table nor a list's time grows with them
-PEERS = 250
+PEERS = 250  # each one's items are read for every list, which is much of its time
 POSTINGS = 100  # of an item's users: those with the shortest histories, of whom it says most
 LONGEST = 100  # of a peer's items: the most popular
 REACH = 64

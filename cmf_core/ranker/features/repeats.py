@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 from cmf_core.ranker import tables
 from cmf_core.ranker.builder import LAST, LATELY, RECENT, Builder, Feature, View
 from cmf_core.ranker.corpus import Corpus

@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 import scipy.sparse as sp
 
-from cmf_core._types import Array
-from cmf_core.base.sparse import Sparse, scaled, sparse_times_dense
+from cmf_core.arrays.types import Array
+from cmf_core.flattenings.sparse import Sparse, scaled, sparse_times_dense
 from cmf_core.learning.embedding import gram_times
 from cmf_core.learning.ridge import fit_ridge
 from cmf_core.learning.term_weights import unit_rows
@@ -17,7 +17,7 @@ from cmf_core.ranker.tables import MOST_REACH
 
 # Each band of eigenvectors is a low-pass graph filter (Shen et al., 2021), so the network learns the filter's shape.
 BANDS, SEQUENCE_BANDS = (0, 2, 8, 32, 96, 256), (0, 32, 96, 256)
-SEQUENCE_REACH = 48
+SEQUENCE_REACH = 48  # items of a sequence that are read, since its latest say most
 LONG_SEQUENCES = 500_000  # pairs, from which the upper half of the rank costs a tenth of the time and adds under 1%
 # Mean degrees that are added to each (Qin and Rohe, 2013). With none, a sparse log's leading vectors are small cliques.
 # Large logs of sets did best with two, and small ones and sequences with one.

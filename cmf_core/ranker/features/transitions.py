@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from cmf_core._types import Array
+from cmf_core.arrays.types import Array
 from cmf_core.flattenings.histories import runs
 from cmf_core.flattenings.neighbours import Neighbours, top_lagged
 from cmf_core.ranker.builder import LAST, LATELY, PREVIOUS, RECENT, Builder, Feature
 from cmf_core.ranker.corpus import Corpus
 from cmf_core.ranker.shard import Shard
 
-NEIGHBOURS = 200
+NEIGHBOURS = 200  # of each item; a list's time and the model's size grow with them
 REACH = 32  # items, past which the slowest view weighs under a sixteenth
 LAGS, DECAY = 10, 0.75  # a pair's weight falls with each step between its events; from 0.55 to 0.88 did as well
 MOST_EVENTS = 200  # between the two of a pair

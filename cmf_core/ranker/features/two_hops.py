@@ -7,8 +7,8 @@ from cmf_core.ranker.builder import LAST, RECENT, Builder, Feature
 from cmf_core.ranker.corpus import Corpus
 from cmf_core.ranker.features.transitions import lagged
 
-NEIGHBOURS, FIRST_HOP = 150, 64
-REACH = 16
+NEIGHBOURS, FIRST_HOP = 150, 64  # counting costs the first hop times the transitions' own neighbours
+REACH = 16  # items of a history; its views halve every two steps or sooner
 
 
 def fit(corpus: Corpus, add: Builder) -> None:

@@ -1,3 +1,0 @@
-from cmf_core._types import Array
-
-def draw_positions(hashes: Array, seed: int, name: bytes, dim: int, out: Array) -> None: ...

@@ -1,3 +1,0 @@
-from cmf_core._types import Array
-
-def leading_eigenvectors(matrices: list[Array], vectors: list[Array], n_threads: int) -> None: ...

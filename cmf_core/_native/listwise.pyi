@@ -1,6 +1,0 @@
-from typing import Any
-
-from cmf_core._types import Array
-
-def compress(values: Array, scales: Array) -> None: ...
-def descend(lists: Any, batches: Array, rates: Array, state: Any, first_step: int) -> None: ...

@@ -1,5 +1,0 @@
-from cmf_core._types import Array
-
-def evidence(
-    out: Array, candidates: Array, codes: Array, sizes: Array, powers: Array, prior: float, n_threads: int
-) -> None: ...

@@ -1,0 +1,1 @@
+"""Plain arrays and arguments: their types, their checks, and growing them."""

@@ -1,1 +1,0 @@
-"""What every model shares: parameters, files and top-k lists."""

@@ -1,0 +1,1 @@
+"""What every public model shares: scikit-learn's protocol, `save` and `load`."""

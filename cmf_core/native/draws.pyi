@@ -1,0 +1,3 @@
+from cmf_core.arrays.types import Array
+
+def draw_positions(hashes: Array, seed: int, name: bytes, dim: int, out: Array) -> None: ...

@@ -1,0 +1,3 @@
+from cmf_core.arrays.types import Array
+
+def leading_eigenvectors(matrices: list[Array], vectors: list[Array], n_threads: int) -> None: ...

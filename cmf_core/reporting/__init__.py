@@ -1,0 +1,1 @@
+"""What the user sees besides results: warnings, progress bars and charts."""

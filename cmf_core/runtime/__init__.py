@@ -1,0 +1,1 @@
+"""The process: its threads, memory, signals and optional packages."""

@@ -1,0 +1,1 @@
+"""Model files, their migrations, and the state that goes into them."""
