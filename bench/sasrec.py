@@ -1,7 +1,7 @@
 """RecTools' SASRec on Amazon Beauty, at multiples of CMFRanker's time: python bench/sasrec.py SECONDS
 
-It needs an environment of its own, with `rectools[torch]` and pyarrow. SECONDS is the ranker's time to fit and list, from
-`bench/ranker.py speed beauty`. SASRec gets that time for training alone, and stops after the step that uses it up.
+It needs an environment of its own, with `rectools[torch]` and pyarrow. SECONDS is the ranker's time to fit and list,
+from `bench/ranker.py speed beauty`. SASRec gets that for training alone, and ends the step that uses it up.
 """
 
 import logging

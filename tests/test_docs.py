@@ -1,12 +1,15 @@
 import re
 import runpy
+import textwrap
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from logs import clustered_log
 
-from cmf_core import CMFRanker, CMFRegressor
+from cmf_core import CMFRanker, CMFRegressor, load
+from cmf_core.ranker import features
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -75,3 +78,24 @@ def test_the_readme_for_pypi_has_no_relative_link():
     assert all(target.startswith("https://") for target in targets)
     assert "https://github.com/a/b/blob/c/docs/guide.md" in targets
     assert "https://raw.githubusercontent.com/a/b/c/docs/ranking.svg" in targets
+
+
+def test_a_new_ranker_feature_is_one_new_file(tmp_path, monkeypatch):
+    steps = (ROOT / "docs/architecture.md").read_text(encoding="utf-8").partition("## Adding a ranker feature")[2]
+    (tmp_path / "heavy_users.py").write_text(textwrap.dedent(program(steps)))
+    monkeypatch.setattr(features, "__path__", [*features.__path__, str(tmp_path)])
+    monkeypatch.setattr(features, "BLOCKS", features.find_blocks())
+    log = clustered_log(2000)
+    CMFRanker().fit(log).save("model")
+    assert load("model").explain(log[:50])["heavy_users"].std() > 0
+
+
+def test_the_dask_example_runs():
+    log = clustered_log(2000)
+    Path("events").mkdir()
+    log.assign(device=log.index % 2, liked=log["item"] % 2).to_parquet("events/0.parquet")
+    names = {}
+    exec(program((ROOT / "docs/dask.md").read_text(encoding="utf-8")), names)
+    lists, scored = pd.read_parquet("lists"), names["scored"].compute()
+    assert (lists["item"] % 6 == lists["user"] % 6).mean() > 0.8
+    assert ((scored["score"] > 0.5) == scored["liked"]).mean() > 0.95

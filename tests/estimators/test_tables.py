@@ -210,3 +210,19 @@ def test_the_memory_of_lists_does_not_grow_with_the_classes(rng):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.3 * peaks[0]
+
+
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_a_long_log_is_shared_out_by_events_and_fitted_alike(rng, eager_threads, monkeypatch, n_threads):
+    users, items = rng.integers([[150], [90]], size=(2, 9000))
+    y = (rng.normal(size=(150, 2))[users] * rng.normal(size=(90, 2))[items]).sum(1) + users % 3 + rng.normal(size=9000)
+    X = pd.DataFrame({"item": items, "user": users}).astype(str)
+    by_folds = CMFRegressor().fit(X[:8000], y[:8000]).predict(X[8000:])
+    monkeypatch.setattr("cmf_core.estimators.training_data.LONG_LOG", 0)
+    np.testing.assert_allclose(
+        CMFRegressor(n_threads=n_threads).fit(X[:8000], y[:8000]).predict(X[8000:]), by_folds, atol=0.02
+    )
+    for module in "runtime.threads", "estimators.variances":  # which draws other numbers
+        monkeypatch.setattr(f"cmf_core.{module}.RUN", 700)
+    in_runs = CMFRegressor(n_threads=n_threads).fit(X[:8000], y[:8000]).predict(X[8000:])
+    assert np.abs(in_runs - by_folds).mean() < 0.05 * by_folds.std()

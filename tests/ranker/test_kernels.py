@@ -12,8 +12,8 @@ from strategies import rngs, threads
 
 from cmf_core import CMFRanker, native
 from cmf_core.flattenings.histories import Events, Histories
-from cmf_core.flattenings.neighbours import from_halves, top_lagged, top_product
-from cmf_core.flattenings.recent import RecentEvents, count_items, counts_at
+from cmf_core.flattenings.neighbours import from_halves, top_lagged, top_product, top_sum
+from cmf_core.flattenings.recent import RecentEvents, count_items, counts_at, joined_counts
 from cmf_core.learning import network
 from cmf_core.learning.embedding import singular_vectors
 from cmf_core.learning.ridge import COLD_START_PRECISION, fit_ridge
@@ -59,6 +59,26 @@ def test_top_lagged(vector_path, eager_threads, rng, n_events, most_events, n_th
             full[events.items[a], events.items[b]] += events.weights[a] * events.weights[b] * by_lag[lag + 2]
     full[np.diag_indices(15)] = 0
     assert_keeps_the_largest(top_lagged(log, events.weights, by_lag, most_events, ones, ones, 4, n_threads), full, 4)
+
+
+@given(rngs, st.sampled_from([1, 9, 60]), st.sampled_from([0.02, 0.7]))
+def test_tables_of_shards_and_of_blocks_of_rows_are_summed(vector_path, rng, n_items, density):
+    shards, (by_row, by_column) = random_matrix(rng, (3, 8, n_items), density), rng.random((2, n_items, 4)) + 0.1
+    parts = [
+        top_product(sp.csr_array(x.T), sp.csr_array(x), by_row, by_column, n_items, 1, rows=rows)
+        for x in shards
+        for rows in (slice(4), slice(4, 999))
+    ]
+    full = sum(x.T @ x for x in shards) * (1 - np.eye(n_items))
+    assert_keeps_the_largest(top_sum(*parts, k=5), full[..., None] * by_row[:, None] * by_column, 5)
+
+
+@given(rngs, st.sampled_from([0, 3, 80]), threads)
+def test_the_counts_of_two_shards_are_those_of_both(eager_threads, rng, n_first, n_threads):
+    events, counters = random_events(rng, 90), np.vstack([rng.random(8), np.ones((4, 8))]).astype(np.float32)
+    counters[0, 0] = 0
+    parts = (count_items(events.take(rows), counters, 15, n_threads) for rows in (slice(n_first), slice(n_first, 90)))
+    np.testing.assert_allclose(joined_counts(*parts, counters), count_items(events, counters, 15), rtol=2e-3)
 
 
 @given(rngs, st.sampled_from([1, 300]), threads)

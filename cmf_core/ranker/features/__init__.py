@@ -6,7 +6,12 @@ from importlib import import_module
 from cmf_core.ranker.builder import Builder
 from cmf_core.ranker.corpus import Corpus
 
-BLOCKS = sorted(module.name for module in pkgutil.iter_modules(__path__))
+
+def find_blocks() -> list[str]:
+    return sorted(module.name for module in pkgutil.iter_modules(__path__))
+
+
+BLOCKS = find_blocks()
 
 
 def fit_blocks(corpus: Corpus) -> Builder:
