@@ -3,6 +3,7 @@
 python bench/ranker.py [public] [blocks] [agreement] [small] [speed] [large]
 
 On the small tasks, the peers' settings are picked on the first seed's test events, which flatters them.
+`public` also draws docs/ranking.svg.
 """
 
 import contextlib
@@ -11,6 +12,7 @@ import time
 import warnings
 from functools import partial
 from itertools import product
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -39,21 +41,23 @@ from cmf_core.ranker.builder import Builder
 
 SEEDS = (0, 1, 2)
 SMALL_TARGETS = {"ml100k-topk-cold": 0.398, "ml100k-topk-warm": 0.320, "frappe-topk": 0.454}
+# The target; the best that ranking_baselines.py reaches; and the best published, whose sources are in docs/data.md.
 TARGETS = {
-    "beauty": 0.066,
-    "toys": 0.0725,
-    "ml1m": 0.201,
-    "beauty-described": 0.077,
-    "beauty-new-items": 0.165,
-    "gowalla": 0.157,
-    "yelp2018": 0.0595,
-    "retail-month": 0.37,
-    "retail-new": 0.152,
-    "retail-cart": 0.30,
-    "deskdrop": 0.345,
-    "tmall-buys": 0.121,
-    "yoochoose": 0.45,
+    "beauty": (0.066, 0.051, 0.0614),
+    "toys": (0.0725, 0.059, 0.0657),
+    "ml1m": (0.201, 0.153, 0.2007),
+    "beauty-described": (0.077, None, None),
+    "beauty-new-items": (0.165, 0.145, None),
+    "gowalla": (0.157, 0.1536, 0.1616),
+    "yelp2018": (0.0595, 0.0567, 0.0611),
+    "retail-month": (0.37, 0.336, None),
+    "retail-new": (0.152, 0.090, None),
+    "retail-cart": (0.30, 0.267, None),
+    "deskdrop": (0.345, 0.282, None),
+    "tmall-buys": (0.121, 0.115, None),
+    "yoochoose": (0.45, 0.418, None),
 }
+CHART = Path(__file__).resolve().parents[1] / "docs" / "ranking.svg"
 TIMED = "beauty", "ml1m", "gowalla", "yelp2018"
 ABLATED = "beauty-described", "ml1m", "gowalla", "retail-month", "tmall-buys", "yoochoose"
 
@@ -160,9 +164,32 @@ def with_irspack(task, k=10):
 
 def public():
     print_header("task", "nDCG", "recall", "target", "")
+    found = {}
     for name in wanted(list(TARGETS)):
-        recall, ndcg = tasks.score(tasks.TASKS[name](), tasks.ask_ranker)
-        print_row(name, f"{ndcg:.4f}", f"{recall:.4f}", TARGETS[name], verdict(ndcg >= TARGETS[name]))
+        recall, found[name] = tasks.score(tasks.TASKS[name](), tasks.ask_ranker)
+        target = TARGETS[name][0]
+        print_row(name, f"{found[name]:.4f}", f"{recall:.4f}", target, verdict(found[name] >= target))
+    if len(found) == len(TARGETS):
+        draw(found)
+
+
+def draw(found):
+    from matplotlib.figure import Figure
+
+    rows = [(name, found[name], *rest) for name, (_, *rest) in TARGETS.items() if rest[0]]
+    figure = Figure(figsize=(8, 4.6), layout="constrained")
+    axes, lead = figure.subplots(), lambda figure, baseline: 100 * (figure / baseline - 1)
+    axes.barh([row[0] for row in rows], [lead(*row[1:3]) for row in rows], 0.6, color="#2a6fb0", label="CMFRanker")
+    published = [(lead(best, baseline), name) for name, _, baseline, best in rows if best]
+    axes.plot(*zip(*published, strict=True), "D", color="#e8912d", mec="white", ms=8, label="best published")
+    axes.axvline(0, color="#1f2933", linewidth=1)
+    axes.xaxis.set_major_formatter("{x:+.0f}%")
+    axes.set_xlabel("nDCG above the best simple baseline")
+    axes.invert_yaxis()
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.tick_params(axis="y", length=0)
+    axes.legend(loc="lower right", frameon=False)
+    figure.savefig(CHART, metadata={"Date": None})
 
 
 def blocks():

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cmf_core.arrays.types import Array, Name, TableLike
-from cmf_core.dask.matching import matching_rows
+from cmf_core.dask.matching import matching_rows, with_levels
 from cmf_core.dask.snapshot import ModelSnapshot
 from cmf_core.dask.tasks import DaskFrame, Delayed, Partition, check_frame, from_partitions, shared
 from cmf_core.estimators.classifier import CMFClassifier, class_number
@@ -151,7 +151,9 @@ def recommend(
         _warn_of_unknown_columns(model, snapshot, contexts)
     if lazy_exclude:
         ranked: Any = getattr(model, "mode_", None) if mode is None else mode
-        excluded = _exclusions_by_partition(exclude, exclude_on, ranked, contexts, frame._meta)
+        excluded = _exclusions_by_partition(
+            with_levels(exclude, state_of(model).encoder.roles), exclude_on, ranked, contexts, frame._meta
+        )
     else:
         excluded = [None if exclude is None else shared(exclude)] * len(contexts)
     by_partition = _options_by_partition(model, options, history, contexts, frame._meta)
@@ -227,18 +229,19 @@ def _options_by_partition(
     common = shared(options)
     if not isinstance(history, dd.DataFrame):
         return [common] * len(contexts)
-    if model.user_ not in history.columns or model.user_ not in meta.columns:
+    history = with_levels(history, state_of(model).encoder.roles)
+    if model.user_ not in history.columns or model.user_ not in as_table(meta).with_index().columns:
         raise ValueError("history is matched to the contexts by user, so both need the user's column")
-    return [dask.delayed(dict)(common, history=own) for own in matching_rows(history, [model.user_], contexts, meta)]
+    return [dask.delayed(dict)(common, history=own) for own in matching_rows(history, [model.user_], contexts)]
 
 
 def _exclusions_by_partition(
     exclude: DaskFrame, exclude_on: Any, ranked: Name, contexts: list[Delayed], meta: Partition
 ) -> list[Delayed]:
-    keys = key_columns(as_table(exclude._meta), exclude_on, as_table(meta), ranked)
+    keys = key_columns(as_table(exclude._meta), exclude_on, as_table(meta).with_index(exclude.columns), ranked)
     if not keys:
         return list(exclude[[ranked]].drop_duplicates(split_out=1).to_delayed()) * len(contexts)
-    return matching_rows(exclude[[*keys, ranked]], keys, contexts, meta)
+    return matching_rows(exclude[[*keys, ranked]], keys, contexts)
 
 
 def _warn_of_unknown_columns(model: Model[Any], snapshot: Delayed, partitions: list[Delayed]) -> None:

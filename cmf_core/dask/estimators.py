@@ -13,11 +13,12 @@ from cmf_core.estimators.classifier import CMFClassifier
 from cmf_core.estimators.regressor import CMFRegressor
 from cmf_core.estimators.updating import FIRST_EVENTS
 from cmf_core.tables.arrays import to_objects_or_numbers
+from cmf_core.tables.roles import given_roles
 
 
 def fit_in_batches(model: CMFClassifier | CMFRegressor, partitions: Partitions, target: Name, n_rows: int) -> None:
     share, has_classes = FIRST_EVENTS / max(n_rows, 1), isinstance(model, CMFClassifier)
-    drawn = partial(_drawn, target if has_classes else None, share, model.random_state)
+    drawn = partial(_drawn, target if has_classes else None, [*given_roles(model.roles)], share, model.random_state)
     model.fit(**_arguments(partitions.reduce_all(partial(drawn, True), PackedEvents.joined), target))
     n_parts = len(partitions.parts)
     step = max(int(n_parts * share), 1)
@@ -29,6 +30,7 @@ def fit_in_batches(model: CMFClassifier | CMFRegressor, partitions: Partitions, 
 
 def _drawn(
     classes: Name | None,
+    levels: list[Name],
     share: float,
     seed: int,
     first: bool,
@@ -43,7 +45,7 @@ def _drawn(
     if classes is not None:
         in_first |= ~events[classes].duplicated().to_numpy()
     kept = in_first == first
-    return PackedEvents.of(events[kept], None if weights is None else weights[kept]) if kept.any() else None
+    return PackedEvents.of(events[kept], None if weights is None else weights[kept], levels) if kept.any() else None
 
 
 def _arguments(events: PackedEvents, target: Name) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A partition's events in the few bytes that they need to travel to the calling process."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,12 +23,19 @@ class PackedEvents(NamedTuple):
     n_events: int
 
     @classmethod
-    def of(cls, events: Partition, weights: Array | None) -> "PackedEvents":
-        table = as_table(events).with_index()
+    def of(cls, events: Partition, weights: Array | None, levels: Iterable[Name] | None = None) -> "PackedEvents":
+        """With these named levels of the index as columns, or with all."""
+        table = as_table(events).with_index(levels)
         columns = {str(position): _packed(table.column(name)) for position, name in enumerate(table.names)}
         return cls(table.names, pa.table(columns), weights, table.n_rows)
 
     def joined(self, other: "PackedEvents") -> "PackedEvents":
+        for name, *fields in zip(self.names, self.columns.schema, other.columns.schema, strict=True):
+            try:
+                pa.unify_schemas([pa.schema([field]) for field in fields], promote_options="permissive")
+            except pa.ArrowException:
+                kinds = " and ".join(str(getattr(field.type, "value_type", field.type)) for field in fields)
+                raise TypeError(f"column {name!r} has the types {kinds} in two partitions; give it one") from None
         columns = pa.concat_tables([self.columns, other.columns], promote_options="permissive")
         weights = None if self.weights is None and other.weights is None else np.append(self.counts, other.counts)
         return PackedEvents(self.names, columns, weights, self.n_events + other.n_events)

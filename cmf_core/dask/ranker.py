@@ -52,7 +52,11 @@ def fit_in_shards(model: CMFRanker, partitions: Partitions, items: TableLike | N
     sample = partitions.reduce(partial(_sampled, model.user, least_key), PackedEvents.joined)
     if sample is None:
         raise ValueError(f"{model.user!r} has too few users to draw a sample of them; fit with keep_histories=True")
-    fitted, stock = start_fit(model, sample.table, items, None, None)
+    try:
+        fitted, stock = start_fit(model, sample.table, items, None, None)
+    except ValueError as error:
+        error.add_note(f"in the {sample.n_events:,} rows of a sample of the users; keep_histories=True reads them all")
+        raise
     times = stock.events.times
     intake = BatchReader(fitted.reader, fitted.weighing, given_roles(model.roles), None, {})
     if rest := partitions.reduce(partial(_with_new_labels, freeze(fitted.reader)), PackedEvents.joined):

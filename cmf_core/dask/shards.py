@@ -10,15 +10,16 @@ import numpy as np
 import pandas as pd
 
 from cmf_core.arrays.types import Array, Name
+from cmf_core.dask.matching import cell_hashes
 from cmf_core.dask.tasks import Delayed, Partition, freeze, from_partitions, join_in_tree, shared, task_threads
 from cmf_core.flattenings.coding import scramble
 from cmf_core.flattenings.histories import Events, Histories
 from cmf_core.ranker.intake import BatchReader
 from cmf_core.ranker.shard import Shard
 from cmf_core.runtime.threads import serial_blas
+from cmf_core.tables.arrays import is_valid
 from cmf_core.tables.modes import Mode
 from cmf_core.tables.table import as_table
-from cmf_core.tables.vocabulary import Vocabulary
 
 T = TypeVar("T")
 
@@ -27,12 +28,10 @@ SHARD_EVENTS = 4_000_000  # a worker then needs about 1 GB; smaller shards would
 
 def user_keys(events: Partition, user: Name, number: int) -> Array:
     """By row, a uniform uint64 that is odd for a user, and the same in every partition. Each guest has an even one."""
-    cells, labels = Mode(user).read(as_table(events).with_index()), Vocabulary()
+    cells = Mode(user).read(as_table(events).with_index())
     if cells.members is not None:
         raise ValueError(f"to cut the log by user, each cell of {user!r} must hold one label")
-    ids = labels.add(cells).take(cells.codes)
-    keys = (scramble(labels.hashes()) | np.uint64(1)).take(ids)
-    guests = np.flatnonzero(ids == labels.find_one(None))
+    keys, guests = cell_hashes(cells) | np.uint64(1), np.flatnonzero(~is_valid(cells.texts)[cells.codes])
     keys[guests] = scramble((number << 32) + guests) & ~np.uint64(1)
     return keys
 

@@ -23,6 +23,7 @@ from cmf_core.serving.recommend import Rankable, Ranking
 from cmf_core.serving.top_k import Blocks
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.encoder import Encoder
+from cmf_core.tables.roles import ROLES
 
 RESCORED_CELLS = 1 << 20  # scores of all classes that are held at a time
 
@@ -92,8 +93,10 @@ class FittedEstimator(Rankable):
         batch, modes = self.replay_buffer.joined(), zip(self.encoder.modes, self.encoder.vocabularies, strict=True)
         learned_from = batch.codes[:, : self.replay_buffer.n_learned]
         empty = [mode for i, (mode, labels) in enumerate(modes) if (learned_from[i] == labels.find_one(None)).all()]
-        unsettled = [mode.column for mode in empty if mode.part == "label" and mode.column not in stated]
-        encoder, columns = read_again(batch, self.encoder, self.codings, unsettled, untyped)
+        free = [mode for mode in self.encoder.modes if mode.part == "label" and mode.column not in stated]
+        # A few sentences look like labels. Other roles would be no surer now, unless the column was empty.
+        options = {mode.column: ROLES if mode in empty else ("text",) for mode in free}
+        encoder, columns = read_again(batch, self.encoder, self.codings, options, untyped)
         return self.of(encoder, columns, self.target.classes, batch.y, batch.weights, settings, True)
 
     def events(self, space: Space, columns: dict[int, Cells], n_rows: int, warn: bool = True) -> Events:

@@ -1,6 +1,6 @@
 """The events of a young model, from which it learns again as they grow, so that its first batch settles nothing."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from cmf_core.tables.arrays import to_arrow
 from cmf_core.tables.cells import Cells
 from cmf_core.tables.encoder import Encoder
 from cmf_core.tables.modes import Mode, fine_edges
+from cmf_core.tables.roles import describing_roles
 from cmf_core.tables.source import Source
 from cmf_core.tables.table import Table
 from cmf_core.tables.vocabulary import Vocabulary
@@ -80,9 +81,9 @@ def is_young(encoder: Encoder, target: Target, y: Array, streaming: bool) -> boo
 
 
 def read_again(
-    batch: Batch, encoder: Encoder, codings: Codings, unsettled: Collection[Name], untyped: bool
+    batch: Batch, encoder: Encoder, codings: Codings, options: Mapping[Name, Collection[str]], untyped: bool
 ) -> tuple[Encoder, list[Cells]]:
-    """With bins that suit all the events, and a role for each `unsettled` column, which had no values before."""
+    """With bins that suit all the events, and for some columns of labels, another of the roles in `options`."""
     roles, modes = dict(encoder.roles), []
     columns: list[Cells] = []
     for i, mode in enumerate(encoder.modes):
@@ -90,10 +91,10 @@ def read_again(
         if mode.edges is not None:
             mode = mode._replace(edges=fine_edges(batch.values[i]))
             cells = mode.binned(batch.values[i])
-        elif mode.column in unsettled and cells.members is None:
+        elif mode.column in options and cells.members is None:
             labels = encoder.vocabularies[i].labels().take(to_arrow(batch.codes[i]))
             table = Table({mode.column: labels}, len(labels), source=Source(untyped))
-            if (alone := Encoder.plan(table, None, batch.y)).roles[mode.column] != "label":
+            if (alone := _planned_alone(table, options[mode.column], batch.y)) is not None:
                 roles |= alone.roles
                 modes += alone.modes
                 columns += alone.read(table, 1).values()
@@ -101,3 +102,12 @@ def read_again(
         modes.append(mode)
         columns.append(cells)
     return replace(encoder, roles=roles, modes=modes, vocabularies=[Vocabulary() for _ in modes]), columns
+
+
+def _planned_alone(table: Table, options: Collection[str], y: Array) -> Encoder | None:
+    """For one column, unless it stays labels."""
+    (name,) = table.names
+    if [*options] == ["text"] and describing_roles(table, {}).get(name) != "text":
+        return None
+    alone = Encoder.plan(table, None, y)
+    return None if alone.roles[name] == "label" else alone

@@ -219,6 +219,9 @@ class Reader(NamedTuple):
             known = replace(table, columns={self.name(i): table.columns[self.name(i)] for i in asked})
             contexts = self._contexts(known, columns, False, warning=True)
         requests = Requests(users, self._numbers(table, schema.time), contexts)
+        if contexts is not None and requests.times is not None and schema.time is not None:  # no time, so no hour
+            of_clock = [self.name(i) == self.name(schema.time) for i in schema.contexts]
+            contexts[np.isnan(requests.times)[:, None] & of_clock] = -1
         return (
             requests
             if history is None or not history.n_rows

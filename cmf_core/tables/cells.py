@@ -36,7 +36,7 @@ class Cells(NamedTuple):
             return slice(None), self
         members = self.members[self.codes]
         rows = np.repeat(np.arange(len(self.codes)), np.diff(members.indptr))
-        return rows, Cells(members.indices, self.texts, self.kind)
+        return rows, Cells(members.indices.astype(np.int32, copy=False), self.texts, self.kind)
 
     def take(self, rows: Array | slice) -> "Cells":
         """Some of the rows, with only the cells and labels that they hold."""

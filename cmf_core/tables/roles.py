@@ -64,7 +64,7 @@ def assign_roles(table: Table, roles: Any, outcome: Array | None = None, by_type
     if strange := [name for name in given if name not in table.columns]:
         raise ValueError(f"roles names {strange[0]!r}, which is not among the columns {list_names(table.names)}")
     if outcome is not None:
-        given |= _describing_roles(table, given)
+        given |= describing_roles(table, given)
     return {name: given.get(name) or _suggested_role(table, name, outcome, by_type) for name in table.names}
 
 
@@ -139,7 +139,7 @@ def _warn_of_units(column: Column) -> None:
         warn(column.describe(None, cause))
 
 
-def _describing_roles(table: Table, roles: Mapping[Name, str]) -> dict[Name, str]:
+def describing_roles(table: Table, roles: Mapping[Name, str]) -> dict[Name, str]:
     """Among events: the columns of embeddings, and of text that hardly repeats, unlike the titles of a catalogue."""
     found: dict[Name, str] = {}
     for name in (name for name in table.names if name not in roles):

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 import cmf_core
 from cmf_core import CMF, CMFClassifier, CMFRanker, CMFRegressor
 from cmf_core.dask import estimators, fit, packing, predict, ranker, recommend, shards
-from cmf_core.ranker import corpus
+from cmf_core.ranker import corpus, training
 from cmf_core.serving.ndcg import ndcg_by_list
 
 LOG = with_genre_lists(make_log(900))
@@ -173,15 +173,15 @@ def test_an_estimator_of_a_short_frame_is_the_local_fit(client, split, model):
 
 def test_a_classifier_streams_a_long_frame_that_is_sorted_by_class(client, split, monkeypatch, tmp_path):
     monkeypatch.setattr(estimators, "FIRST_EVENTS", 8000)
-    training, held_out = (
+    train, held_out = (
         log.assign(y=np.where((log["user"] + log["weekend"] - log["item"]) % 10, "no", "yes"))
         for log in (TRAINING, HELD_OUT)
     )
-    training = training.sort_values("y", ignore_index=True)
-    training.loc[19_999, "y"] = "rare"
-    model = fit(CMFClassifier(), killing_a_worker(split(training, *range(2000, 20_000, 2000)), tmp_path, 3), target="y")
+    train = train.sort_values("y", ignore_index=True)
+    train.loc[19_999, "y"] = "rare"
+    model = fit(CMFClassifier(), killing_a_worker(split(train, *range(2000, 20_000, 2000)), tmp_path, 3), target="y")
     assert (model.n_events_, model.classes_.tolist()) == (20_000, ["no", "rare", "yes"])
-    local = CMFClassifier().fit(training[TRAINING.columns], training["y"])
+    local = CMFClassifier().fit(train[TRAINING.columns], train["y"])
     ours, theirs = (roc_auc_score(held_out["y"] == "yes", own.predict_proba(HELD_OUT)[:, 2]) for own in (model, local))
     assert ours > theirs - 0.02 > 0.8
 
@@ -213,6 +213,49 @@ def test_shards_sum_to_the_local_statistics(split, small_shards, log):
     np.testing.assert_allclose(ours.values[order], theirs.values, rtol=1e-4)
     mine, local = (next(own for own in t.sources[1:] if own.kind == "neighbours") for t in (ours, theirs))
     np.testing.assert_allclose(mine.by_row[order, 2].mean(), local.by_row[:, 2].mean(), rtol=0.03)
+
+
+def test_no_shard_tells_a_fold_its_answers(split, small_shards, monkeypatch):
+    calls, original = [], training.training_lists
+    monkeypatch.setattr(training, "training_lists", lambda *given: calls.append(given[1:3]) or original(*given))
+    log = timed(TRAINING).assign(genre=lambda log: log["item"] % 10)
+    fit(CMFRanker(user="user"), split(log, 9000), keep_histories=False)
+    assert {fold.new_items is None for _, fold in calls} == {True, False}
+    for engine, fold in calls:
+        assert engine.recent.end <= fold.cut
+        assert engine.tables.counts[:, 0].sum() > 2 * fold.past.events.size
+        assert fold.new_items is None or not engine.tables.counts[fold.new_items].any()
+
+
+@pytest.mark.parametrize(
+    "reshaped",
+    [
+        lambda log: log.astype({"user": "category", "item": "category"}),
+        lambda log: log.assign(user=log["user"].astype(str)),
+        lambda log: log.set_index("at"),
+        lambda log: log.set_index("user"),
+    ],
+)
+def test_a_history_and_exclusions_match_by_their_labels_text(split, reshaped):
+    log = (
+        timed(TRAINING[:900])
+        .dropna()
+        .astype({"user": int})[["user", "item", "at"]]
+        .assign(user=lambda log: log["user"] % 40)
+    )
+    model, users = CMFRanker(user="user").fit(log[:500]), pd.DataFrame({"user": range(45)})
+    frame, pairs = reshaped(split(log[500:], 100, 200, 300)), {"exclude_on": ["user", "item"]}
+    lists = recommend(model, split(users, 20), history=frame, exclude=frame, **pairs).compute()
+    expected = model.recommend(users, history=log[500:], exclude=log[500:], **pairs)
+    pd.testing.assert_frame_equal(lists.reset_index(drop=True), expected)
+
+
+def test_an_estimator_passes_over_the_index_and_names_a_column_of_two_types(split):
+    log = TRAINING[:300].rename_axis("id")
+    assert [*fit(CMFClassifier(), split(log, 100), target="weekend").roles_] == ["user", "item", "genre"]
+    parts = [dask.delayed(log[:100]), dask.delayed(log[100:].astype({"item": str}))]
+    with pytest.raises(TypeError, match="column 'item' has the types int64 and large_string"):
+        fit(CMFClassifier(), dask.dataframe.from_delayed(parts, meta=log[:0], verify_meta=False), target="weekend")
 
 
 def test_a_ranker_in_shards_is_as_good_and_survives_a_killed_worker(

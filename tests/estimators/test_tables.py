@@ -226,3 +226,15 @@ def test_a_long_log_is_shared_out_by_events_and_fitted_alike(rng, eager_threads,
         monkeypatch.setattr(f"cmf_core.{module}.RUN", 700)
     in_runs = CMFRegressor(n_threads=n_threads).fit(X[:8000], y[:8000]).predict(X[8000:])
     assert np.abs(in_runs - by_folds).mean() < 0.05 * by_folds.std()
+
+
+def test_a_stream_that_starts_with_a_few_sentences_comes_to_read_them_as_words(rng):
+    words = rng.choice(["good", "bad", *(f"word{letter}" for letter in "abcdefghijklmnop")], (1500, 8))
+    X, y = pd.DataFrame({"review": [" ".join(row) for row in words]}), (words == "good").sum(axis=1)
+    model, stated = CMFRegressor(), CMFRegressor(roles={"review": "label"})
+    for rows in slice(5), slice(5, 300), slice(300, 1200):
+        model.partial_fit(X[rows], y[rows]), stated.partial_fit(X[rows], y[rows])
+    assert (model.roles_, stated.roles_) == ({"review": "text"}, {"review": "label"})
+    assert (
+        model.score(X[1200:], y[1200:]) > CMFRegressor().fit(X[:1200], y[:1200]).score(X[1200:], y[1200:]) - 0.01 > 0.5
+    )

@@ -218,3 +218,16 @@ def test_the_shortlist_holds_the_best_of_all_items(monkeypatch):
     monkeypatch.setattr(lists, "MOST_SCORED", 1200)
     every = model.recommend(USERS, candidates=model.labels_["item"].tolist())
     assert len(short.merge(every, on=["row", "item"])) >= 0.97 * len(short)
+
+
+@pytest.mark.parametrize("other", [pd.date_range("2020", periods=4), ["web", "app", "web", "web"]])
+def test_baskets_as_lists_beside_a_column_whose_part_must_be_found(other):
+    log = {"user": list("aabb"), "item": [["tea", "jam"], ["tea"], ["egg", "tea"], ["jam"]], "other": other}
+    assert CMFRanker(user=None if other[0] != "web" else "user").fit(log).n_events_ == 6
+
+
+def test_a_missing_time_is_no_time_given():
+    hours = LOG["item"] % 2 * 12 + LOG.index // 30 * 24
+    model = CMFRanker().fit(LOG.assign(at=START + pd.to_timedelta(hours, "h")))
+    assert model.contexts_
+    pd.testing.assert_frame_equal(model.recommend(USERS.assign(at=pd.NaT)), model.recommend(USERS))
