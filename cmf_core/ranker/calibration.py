@@ -18,6 +18,7 @@ DEPTHS = 128, 160, 192, 256, 320, 384, 512  # a list's time grows with them
 AGREEMENT = 0.986  # on the sample, which the search flatters a little
 NOT_WORTH = 0.004  # the last of what the greatest depth would add
 LEAST_GAIN = 0.002  # in agreement, for a move to be taken; less is within the sample's noise
+N_SHARED = 3  # coordinates of the search before the sources' weights: the power, and two shares of a shortlist
 ROUNDS = 3  # of the search, which ends sooner once no move gains
 
 
@@ -58,21 +59,25 @@ def calibrate(engine: Engine, corpus: Corpus) -> Retrieval:
         listed = trial.shortlists(requests, bans, retrieval.depth, n_threads)
         return float(((listed[:, None] == wanted[..., None]).any(axis=2) | (wanted < 0)).mean())
 
-    share = agreement(best)
-    for _ in range(ROUNDS):
-        before = share
-        for move in range(len(tables.sources) + 3 if share < AGREEMENT else 0):
-            for trial in _moves(best, move, tables):
-                if (found := agreement(trial)) > share + LEAST_GAIN:
-                    best, share = trial, found
-                    break
-        if share == before:
-            break
+    def searched(best: Retrieval, share: float, n_coordinates: int) -> tuple[Retrieval, float]:
+        for _ in range(ROUNDS):
+            before = share
+            for move in range(n_coordinates if share < AGREEMENT else 0):
+                for trial in _moves(best, move, tables):
+                    if (found := agreement(trial)) > share + LEAST_GAIN:
+                        best, share = trial, found
+                        break
+            if share == before:
+                break
+        return best, share
+
+    best, share = searched(best, agreement(best), N_SHARED + len(tables.sources))
     goal = AGREEMENT if share >= AGREEMENT else min(AGREEMENT, agreement(best._replace(depth=DEPTHS[-1])) - NOT_WORTH)
     for depth in DEPTHS[1:]:
         if share < goal:
             share = agreement(best := best._replace(depth=depth))
-    return best
+    # A deep shortlist may want other shares than a shallow one did.
+    return searched(best, share, N_SHARED * (best.depth > DEPTHS[0]))[0]
 
 
 def _moves(retrieval: Retrieval, number: int, tables: ItemTables) -> Iterator[Retrieval]:
@@ -84,7 +89,7 @@ def _moves(retrieval: Retrieval, number: int, tables: ItemTables) -> Iterator[Re
             yield retrieval._replace(popular_share=int(np.clip(retrieval.popular_share * 2.0**sign, 4, 112)))
         elif number == 2 and retrieval.own_share:
             yield retrieval._replace(own_share=int(np.clip(retrieval.own_share * 1.4**sign, 8, 192)))
-        elif number > 2 and (source := tables.sources[number - 3]).retrieval.any() and source.column < 0:
+        elif number >= N_SHARED and (source := tables.sources[number - N_SHARED]).retrieval.any() and source.column < 0:
             weights: Array = retrieval.weights.copy()
-            weights[number - 3] *= 4.0**sign
+            weights[number - N_SHARED] *= 4.0**sign
             yield retrieval._replace(weights=weights)

@@ -238,3 +238,17 @@ def test_a_stream_that_starts_with_a_few_sentences_comes_to_read_them_as_words(r
     assert (
         model.score(X[1200:], y[1200:]) > CMFRegressor().fit(X[:1200], y[:1200]).score(X[1200:], y[1200:]) - 0.01 > 0.5
     )
+
+
+def test_the_first_of_two_classes_is_explained_by_the_negative(rng):
+    X = pd.DataFrame({"user": rng.integers(9, size=300).astype(str)})
+    model = CMFClassifier().fit(X, np.where(X["user"] < "4", "cat", "dog"))
+    for target, sign in ("cat", -1), ("dog", 1):
+        np.testing.assert_allclose(model.explain(X, target).sum(axis=1), sign * model.raw_score(X), atol=1e-5)
+
+
+def test_an_update_adds_its_events_to_the_counts_that_the_second_stage_reads(rng):
+    X, y = pd.DataFrame({"user": rng.integers(90, size=7000).astype(str)}), rng.normal(size=7000)
+    model = CMFRegressor().fit(X[:6000], y[:6000] + X["user"][:6000].astype(int) % 3).partial_fit(X[6000:], y[6000:])
+    counts = model._fitted.learned.scores[0].states[0].moments[0]
+    np.testing.assert_array_equal(counts, X["user"].value_counts()[model.labels_["user"]])

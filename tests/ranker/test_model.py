@@ -240,3 +240,9 @@ def test_degenerate_logs_give_finite_scores(rng, n_events, sizes, weighted):
 def test_mistakes_are_named(ranker, call, message):
     with pytest.raises(ValueError, match=message):
         call(ranker)
+
+
+def test_one_huge_weight_counts_ten_thousand_times_at_most():
+    weights = np.where(np.arange(300) == 7, 1e30, 0.5)
+    events = CMFRanker().fit(LOG[:300], sample_weight=weights)._fitted.stock().events
+    assert sorted(set(events.weights)) == [1, 1e4]

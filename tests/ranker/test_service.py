@@ -190,3 +190,11 @@ def test_a_timed_ranker_of_format_1_keeps_its_taste_and_its_clock(tmp_path):
     assert (model.time_, model.attributes_, model.metadata) == ("at", ["price"], {"note": "kept"})
     top = model.recommend(pd.DataFrame({"user": range(60), "at": pd.Timestamp("2024-04-01"), "shop": 1}), k=3)
     assert np.mean(top["item"] % 3 == top["row"] % 3) > 0.9
+
+
+def test_an_audience_puts_the_busier_of_two_like_users_first():
+    """Each has a twin with the same items, but a third of the weight."""
+    log, weights = pd.concat([PAIRS, PAIRS.assign(user=PAIRS["user"] + 200)]), np.repeat([1.5, 4.5], len(PAIRS))
+    top = CMFRanker().fit(log, sample_weight=weights).audience(PAIRS[["item"]][:3], k=400)
+    scores = top.pivot(index="user", columns="row", values="score").to_numpy()
+    assert np.median(scores[200:] - scores[:200]) == pytest.approx(np.log(3), abs=0.5)

@@ -65,3 +65,8 @@ def test_sparse_hosvd_never_builds_the_tensor_and_repeats():
     tracemalloc.stop()
     assert peak < 16 << 20
     assert np.array_equal(first[1][0], tensor.sparse_hosvd(codes, shape, [3] * 5)[1][0])
+
+
+def test_each_factors_largest_entry_is_positive():
+    for factor in tensor.hosvd(np.random.default_rng(0).standard_normal((300, 9, 10)), [8] * 3)[1]:
+        assert (factor.max(axis=0) > -factor.min(axis=0)).all()
