@@ -9,9 +9,6 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import TypeVar
-
-T = TypeVar("T")
 
 HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
@@ -52,13 +49,13 @@ def race(ours: Callable[[], object], peers: dict[str, Callable[[], object]]) -> 
     return mine, *min(zip(peers, theirs, strict=True), key=lambda pair: pair[1])
 
 
-def in_fresh_process(function: Callable[..., T], *arguments: object) -> tuple[T, int]:
+def in_fresh_process[T](function: Callable[..., T], *arguments: object) -> tuple[T, int]:
     """A call's result, and the peak resident bytes of a new process that made it."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_with_peak, function, *arguments).result()
 
 
-def _with_peak(function: Callable[..., T], *arguments: object) -> tuple[T, int]:
+def _with_peak[T](function: Callable[..., T], *arguments: object) -> tuple[T, int]:
     result = function(*arguments)
     # Unlike getrusage, this does not inherit the parent's peak.
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())

@@ -1,8 +1,8 @@
 """Sphinx's settings: sphinx-build -W docs build/site"""
 
-from importlib.metadata import version
+from importlib import metadata
 
-project, release = "cmf-core", version("cmf-core")
+project, release = "cmf-core", metadata.version("cmf-core")
 extensions = ["myst_parser", "sphinx.ext.autodoc", "numpydoc"]
 html_theme, html_title, html_show_copyright = "furo", "cmf-core", False
 default_role = "literal"

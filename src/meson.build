@@ -56,7 +56,7 @@ directives = [
 
 # Cython's own support code is most of a small module, so it is compiled once for all.
 support = custom_target(output: 'support.c', command: [cython, '-3', '--generate-shared', '@OUTPUT@'])
-py.extension_module('support', support, limited_api: '3.11', subdir: package, install: true)
+py.extension_module('support', support, limited_api: '3.14', subdir: package, install: true)
 
 foreach module : portable_modules + vector_modules
   source = custom_target(
@@ -87,7 +87,7 @@ foreach module : portable_modules + vector_modules
       source,
       c_args: common_flags + flags + (module in ['forest', 'boosting'] ? tree_flags : []),
       dependencies: [openmp, libm],
-      limited_api: '3.11',
+      limited_api: '3.14',
       subdir: package,
       install: true,
     )

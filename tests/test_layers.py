@@ -21,8 +21,8 @@ LAYERS = [
     ["cli"],
 ]
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
-# Public despite their underscore: those of named tuples, Dask's `_meta`, and two of the standard library's.
-FOREIGN = {"_asdict", "_field_defaults", "_fields", "_make", "_replace", "_meta", "_getframe", "_ActionsContainer"}
+# Public despite their underscore: those of named tuples, Dask's `_meta`, and a class of argparse's.
+FOREIGN = {"_asdict", "_field_defaults", "_fields", "_make", "_replace", "_meta", "_ActionsContainer"}
 
 
 def nodes_of(part):

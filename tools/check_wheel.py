@@ -16,7 +16,7 @@ modules = [source.stem for source in (Path(__file__).parents[1] / "src").glob("*
 stubs = [f"cmf_core/native/{name}.pyi" for name in modules]
 runtime = "libgomp" if sys.platform == "linux" else "libomp"
 
-assert "Tag: cp311-abi3-" in wheel.read_text("WHEEL"), wheel.read_text("WHEEL")
+assert "Tag: cp314-abi3-" in wheel.read_text("WHEEL"), wheel.read_text("WHEEL")
 assert modules, "run this from a checkout"
 assert all(name in kernels or kernels >= {f"{name}_{path}" for path in paths} for name in modules), kernels
 assert {"cmf_core/py.typed", *stubs} <= set(files), "py.typed or a stub is missing"

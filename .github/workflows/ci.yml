@@ -25,5 +25,5 @@ jobs:
         with:
           python-version: | # the last is python3
             3.15
-            3.11
+            3.14
       - run: .ci/run ${{ matrix.stages }}

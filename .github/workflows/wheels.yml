@@ -44,7 +44,7 @@ jobs:
           name: dist-source
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version: "3.14"
       - run: python -m pip install "cibuildwheel~=4.4"
       - run: python -m cibuildwheel --output-dir dist cmf_core-*.tar.gz
         shell: bash

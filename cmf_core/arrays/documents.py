@@ -1,17 +1,15 @@
 """Reading a stored model's values. A file is input like any other: nothing in it is trusted."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from cmf_core.arrays.checks import check_finite, contiguous
 from cmf_core.arrays.types import Array
 
-T = TypeVar("T")
 
-
-def read_value(document: Mapping[Any, Any], key: str | int, kind: type[T]) -> T:
+def read_value[T](document: Mapping[Any, Any], key: str | int, kind: type[T]) -> T:
     value = document[key]
     if type(value) is not kind:
         raise ValueError(f"{key} is not of type {kind.__name__}")

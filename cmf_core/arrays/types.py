@@ -1,18 +1,18 @@
 """Type aliases shared by every layer."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 # A SciPy sparse array, an Arrow array, and a user's table. Their libraries' own types are too many to name.
-SparseArray: TypeAlias = Any
-ArrowArray: TypeAlias = Any
-TableLike: TypeAlias = Any
+type SparseArray = Any
+type ArrowArray = Any
+type TableLike = Any
 
 # A column's name, or its position in a table without names.
-Name: TypeAlias = str | int
+type Name = str | int
 
 # Nested dicts and lists of JSON values and arrays: what a model file holds.
-Document: TypeAlias = dict[str, Any]
+type Document = dict[str, Any]

@@ -68,7 +68,7 @@ class SavedModel:
             raise UsageError(f"{option} names {name!r}, but the model has the columns {list_names(self.readable)}")
         return spelled
 
-    def batches(self, files: list[str], title: str, most_rows: int | None = None) -> Generator[Rows, None, None]:
+    def batches(self, files: list[str], title: str, most_rows: int | None = None) -> Generator[Rows]:
         batches = read_batches(files, self.options, most_rows)
         with closing(batches), progress_bar(None, None, title, "rows") as advance:
             for rows in batches:

@@ -96,7 +96,7 @@ def _numbers(column: Column, strict: bool = True) -> ArrowArray:
     return pa.LargeListArray.from_arrays(lists.offsets, pc.if_else(numerals, lists.values, None).cast(pa.float64()))
 
 
-def attributes_of(model: Any, side: str) -> list["Attribute"]:
+def attributes_of(model: Any, side: str) -> list[Attribute]:
     """Of a ranker's "items" or "users". Other models have none."""
     return list(getattr(state_of(model).current, side).attributes.values()) if hasattr(model, "mode_") else []
 

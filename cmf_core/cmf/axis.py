@@ -35,7 +35,7 @@ class Axis:
         self._weights = with_room(self._weights, len(self.vocabulary))
         self._weights[ids] += weights
 
-    def copy(self, vocabulary: Vocabulary) -> "Axis":
+    def copy(self, vocabulary: Vocabulary) -> Axis:
         """For a copy of the vocabulary."""
         twin = copy.copy(self)
         twin.vocabulary, twin._weights, twin._positions = vocabulary, self._weights.copy(), self._positions.copy()

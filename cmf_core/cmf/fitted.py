@@ -57,11 +57,11 @@ class FittedCMF(Rankable):
                 self._scorer = Scorer(tensor, self.axes, {}, n_threads)
             return self._scorer
 
-    def reduced(self, ranks: dict[int, int], n_threads: int | None) -> "FittedCMF":
+    def reduced(self, ranks: dict[int, int], n_threads: int | None) -> FittedCMF:
         with self.lock:
             tensor = np.ascontiguousarray(self.scorer(n_threads).tensor)
             small = FittedCMF(self.encoder.copy(), self.settings)
-            small.axes = list(map(Axis.copy, self.axes, small.encoder.vocabularies))
+            small.axes = list(map(Axis.copy, self.axes, small.encoder.vocabularies, strict=True))
             small.n_events = self.n_events
         core, factors = reduce_modes(tensor, {i: min(rank, tensor.shape[i]) for i, rank in ranks.items()}, n_threads)
         factors = {i: self.factors[i] @ factor if i in self.factors else factor for i, factor in factors.items()}

@@ -197,7 +197,7 @@ class CMF(Model[FittedCMF]):
         own, others = self.query(table), np.sort(self.query(shuffled))
         return float(sum(np.searchsorted(others, own, side).mean() for side in ("left", "right")) / (2 * len(others)))
 
-    def merge(self, other: "CMF") -> Self:
+    def merge(self, other: CMF) -> Self:
         """Make a new model, as if fitted on two models' events.
 
         Parameters

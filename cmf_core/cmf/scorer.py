@@ -37,7 +37,7 @@ class QueryRows:
     @property
     def spare_row(self) -> Array:
         """What makes the spare slice. The unknown label reads it once for each position of a row."""
-        return np.append(self.unknown / (self.root * self.positions.shape[1]), 0)
+        return np.append(self.unknown / (self.root * self.positions.shape[1]), np.float64(0))
 
     def of_cells(self, cells: Cells, ids: Array) -> Rows:
         """A row for each distinct cell, in the positions of the scorer's tensor."""
@@ -93,5 +93,5 @@ class Scorer:
                 self.padded[spare] = multiply_modes(self.padded, {position: mode.spare_row[None]}, n_threads)
 
     def score_event(self, labels: list[int]) -> Array:
-        codes, rows = zip(*map(QueryRows.of_label, self.modes, labels), strict=True)
+        codes, rows = zip(*map(QueryRows.of_label, self.modes, labels, strict=True), strict=True)
         return read_events(self.padded, np.array([codes], np.int32), list(rows), 1)

@@ -66,7 +66,7 @@ class Sums:
             add_events(self._padded, codes, rows, None if weights is None else weights[part], n_threads)
             advance(len(codes))
 
-    def absorb(self, other: "Sums") -> None:
+    def absorb(self, other: Sums) -> None:
         """Add another's events, whose modes may come in another order."""
         order = [[axis.name for axis in other.axes].index(axis.name) for axis in self.axes]
         theirs, array = [other.axes[i] for i in order], other.array.transpose(order)

@@ -1,7 +1,7 @@
 """`fit`: the checks of its arguments, and the way that each model takes."""
 
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from cmf_core.arrays.checks import check_random_state
 from cmf_core.arrays.types import Array, Name, TableLike
@@ -17,10 +17,8 @@ from cmf_core.ranker.fitted import FittedRanker
 from cmf_core.ranker.model import CMFRanker
 from cmf_core.tables.table import list_names
 
-M = TypeVar("M", bound=Model[Any])
 
-
-def fit(
+def fit[M: Model[Any]](
     model: M,
     frame: DaskFrame,
     *,

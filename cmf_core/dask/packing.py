@@ -23,13 +23,13 @@ class PackedEvents(NamedTuple):
     n_events: int
 
     @classmethod
-    def of(cls, events: Partition, weights: Array | None, levels: Iterable[Name] | None = None) -> "PackedEvents":
+    def of(cls, events: Partition, weights: Array | None, levels: Iterable[Name] | None = None) -> PackedEvents:
         """With these named levels of the index as columns, or with all."""
         table = as_table(events).with_index(levels)
         columns = {str(position): _packed(table.column(name)) for position, name in enumerate(table.names)}
         return cls(table.names, pa.table(columns), weights, table.n_rows)
 
-    def joined(self, other: "PackedEvents") -> "PackedEvents":
+    def joined(self, other: PackedEvents) -> PackedEvents:
         for name, *fields in zip(self.names, self.columns.schema, other.columns.schema, strict=True):
             try:
                 pa.unify_schemas([pa.schema([field]) for field in fields], promote_options="permissive")
@@ -48,7 +48,7 @@ class PackedEvents(NamedTuple):
     def table(self) -> Table:
         return Table(dict(zip(self.names, self.columns.columns, strict=True)), len(self.columns), "pandas")
 
-    def summed_with(self, other: "PackedEvents") -> "PackedEvents":
+    def summed_with(self, other: PackedEvents) -> PackedEvents:
         """`joined`, with each distinct row once, if there are many and that halves them."""
         both = self.joined(other)
         keys = both.columns.column_names

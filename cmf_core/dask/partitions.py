@@ -1,7 +1,7 @@
 """Reading each partition of a frame on a worker, and joining what the partitions give."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import dask
 
@@ -11,10 +11,8 @@ from cmf_core.dask.tasks import Delayed, Partition, freeze, join_in_tree, task_t
 from cmf_core.models.base import check_sample_weight
 from cmf_core.tables.table import as_table
 
-T = TypeVar("T")
-
 # From a partition's events, their weights, the partition's number and the kernel threads that it may use.
-Reducer = Callable[[Partition, Array | None, int, int], T | None]
+type Reducer[T] = Callable[[Partition, Array | None, int, int], T | None]
 
 
 class Partitions(NamedTuple):
@@ -22,7 +20,7 @@ class Partitions(NamedTuple):
     weight: Name | None
     n_threads: int | None
 
-    def reduce(self, reducer: Reducer[T], join: Callable[[T, T], T], numbers: range | None = None) -> T | None:
+    def reduce[T](self, reducer: Reducer[T], join: Callable[[T, T], T], numbers: range | None = None) -> T | None:
         """Of all the partitions, or of some. None if none gives anything."""
         task, settings = dask.delayed(_reduce), (self.weight, len(self.parts), self.n_threads, converts_objects())
         reducer = dask.delayed(reducer)  # so that each worker fetches what it holds once
@@ -30,14 +28,14 @@ class Partitions(NamedTuple):
             join, [task(reducer, self.parts[i], i, *settings) for i in numbers or range(len(self.parts))]
         )
 
-    def reduce_all(self, reducer: Reducer[T], join: Callable[[T, T], T]) -> T:
+    def reduce_all[T](self, reducer: Reducer[T], join: Callable[[T, T], T]) -> T:
         if (whole := self.reduce(reducer, join)) is None:
             whose = "" if self.weight is None else f" whose {self.weight!r} is above zero"
             raise ValueError(f"frame has no rows{whose}: there are no events to learn from")
         return whole
 
 
-def _reduce(
+def _reduce[T](
     reducer: Reducer[T],
     events: Partition,
     number: int,

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import dask
 import numpy as np
@@ -20,8 +20,6 @@ from cmf_core.runtime.threads import serial_blas
 from cmf_core.tables.arrays import is_valid
 from cmf_core.tables.modes import Mode
 from cmf_core.tables.table import as_table
-
-T = TypeVar("T")
 
 SHARD_EVENTS = 4_000_000  # a worker then needs about 1 GB; smaller shards would each lack more of an item's neighbours
 
@@ -69,7 +67,7 @@ class WorkerShards:
     def without(self, after: float, items: Array | None) -> Self:
         return replace(self, after=after, hidden=items)
 
-    def total(self, of_shard: Callable[..., T], arguments: tuple[Any, ...], join: Callable[[T, T], T]) -> T | None:
+    def total[T](self, of_shard: Callable[..., T], arguments: tuple[Any, ...], join: Callable[[T, T], T]) -> T | None:
         job, task = shared(freeze((replace(self, shards=[]), of_shard, arguments))), dask.delayed(_of_shard)
         return join_in_tree(join, [task(job, shard, len(self.shards)) for shard in self.shards])
 

@@ -27,7 +27,7 @@ class ModelSnapshot:
         self._lock = threading.Lock()
 
     @classmethod
-    def of(cls, model: Model[Any], n_tasks: int) -> "ModelSnapshot":
+    def of(cls, model: Model[Any], n_tasks: int) -> ModelSnapshot:
         return cls(freeze(model), n_tasks)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -3,7 +3,7 @@
 import os
 import pickle
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
 import dask
@@ -13,11 +13,9 @@ from distributed import get_worker
 
 from cmf_core.runtime.threads import thread_count, usable_cores
 
-T = TypeVar("T")
-
-DaskFrame: TypeAlias = Any
-Delayed: TypeAlias = Any
-Partition: TypeAlias = Any  # a pandas DataFrame
+type DaskFrame = Any
+type Delayed = Any
+type Partition = Any  # a pandas DataFrame
 
 FAN_IN = 4  # a join holds all its inputs in memory
 
@@ -60,7 +58,7 @@ def freeze(value: Any) -> bytes:
     return bytes(cloudpickle.dumps(value))  # unlike pickle, it also takes a subclass defined in a notebook
 
 
-def join_in_tree(join: Callable[[T, T], T], parts: list[Delayed]) -> T | None:
+def join_in_tree[T](join: Callable[[T, T], T], parts: list[Delayed]) -> T | None:
     """Compute frozen parts and join them in order. Parts that are None are left out.
 
     The last join runs here, so that no worker has to hold the whole result.
@@ -71,13 +69,13 @@ def join_in_tree(join: Callable[[T, T], T], parts: list[Delayed]) -> T | None:
     return _joined(join, dask.compute(*parts))
 
 
-def _joined(join: Callable[[T, T], T], parts: Iterable[bytes | None]) -> T | None:
+def _joined[T](join: Callable[[T, T], T], parts: Iterable[bytes | None]) -> T | None:
     whole: T | None = None
     for part in filter(None, parts):
         whole = pickle.loads(part) if whole is None else join(whole, pickle.loads(part))
     return whole
 
 
-def _join_parts(join: Callable[[T, T], T], *parts: bytes | None) -> bytes | None:
+def _join_parts[T](join: Callable[[T, T], T], *parts: bytes | None) -> bytes | None:
     whole = _joined(join, parts)
     return None if whole is None else freeze(whole)

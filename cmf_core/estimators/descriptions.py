@@ -49,8 +49,8 @@ def regress(
         np.bincount(places, own, n_codes * (FOLDS + 1)).reshape(n_codes, -1) for own in (weights, weights * outcomes)
     )
     masses, sums = (np.maximum(masses.sum(axis=1)[:, None] - masses, 0), sums.sum(axis=1)[:, None] - sums)
-    means, masses = (np.tile(own.astype(np.float32), len(PRECISIONS)) for own in (sums / (masses + 1e-9), masses))
-    coefficients = fit_ridge(terms, means, n_threads, PRECISIONS.repeat(FOLDS + 1), masses, STEPS)
+    means, row_weights = (np.tile(own.astype(np.float32), len(PRECISIONS)) for own in (sums / (masses + 1e-9), masses))
+    coefficients = fit_ridge(terms, means, n_threads, PRECISIONS.repeat(FOLDS + 1), row_weights, STEPS)
     predictions = sparse_times_dense(terms, coefficients, n_threads).reshape(n_codes, len(PRECISIONS), -1)
     held_out = predictions[codes, :, folds]
     # A line through the origin undoes needless shrinkage, and silences a column that says nothing.

@@ -183,7 +183,7 @@ class FittedEstimator(Rankable):
             "unit_weight": self.unit_weight,
             "most_weight": self.most_weight,
             "n_events": self.n_events,
-            "recollection": self.replay_buffer and self.replay_buffer.to_document(),
+            "replay_buffer": self.replay_buffer and self.replay_buffer.to_document(),
             "attribute_numbers": [self.learned.attribute_numbers.get(pair) for pair in self.learned.attributes],
             "space": storage.space_to_document(self.learned.space),
             "scores": [storage.score_to_document(score) for score in self.learned.scores],
@@ -214,6 +214,6 @@ class FittedEstimator(Rankable):
             if pair[1] in space.quantities
         }
         fitted.learned = EstimatorState(space, scores, attributes, numbers)
-        if (kept := document["recollection"]) is not None:
+        if (kept := document["replay_buffer"]) is not None:
             fitted.replay_buffer = ReplayBuffer.from_document(kept, encoder.modes, fitted.codings.sizes, fitted.target)
         return fitted

@@ -37,7 +37,7 @@ class Quantity(NamedTuple):
         return by_cell.take(cells.codes)
 
     def narrowed(self, values: Array) -> Array:
-        return np.clip(values - self.centre, -LARGEST, LARGEST).astype(np.float32)
+        return np.asarray(np.clip(values - self.centre, -LARGEST, LARGEST), np.float32)
 
     def nearest(self, numbers: Array) -> Array:
         """The code of the next label up, or of the largest; -1 for NaN."""
@@ -46,7 +46,7 @@ class Quantity(NamedTuple):
         found = order.take(np.searchsorted(self.by_code[order], numbers), mode="clip")
         return np.where(np.isnan(numbers), -1, found).astype(np.int32)
 
-    def grown(self, numbers: Array, codes: Array, size: int) -> "Quantity":
+    def grown(self, numbers: Array, codes: Array, size: int) -> Quantity:
         if self.by_code is None or len(self.by_code) == size:
             return self
         by_code = extended(self.by_code, size, np.nan)

@@ -33,7 +33,7 @@ class Batch(NamedTuple):
     weights: Array
 
     @classmethod
-    def of(cls, codes: Array, columns: Sequence[Cells], y: Array, weights: Array | None) -> "Batch":
+    def of(cls, codes: Array, columns: Sequence[Cells], y: Array, weights: Array | None) -> Batch:
         values = {i: cells.values.copy() for i, cells in enumerate(columns) if cells.values is not None}
         return cls(codes.copy(), values, y.astype(float), np.ones(len(y)) if weights is None else weights.copy())
 
@@ -42,7 +42,7 @@ class ReplayBuffer(NamedTuple):
     batches: tuple[Batch, ...]
     n_learned: int
 
-    def added(self, batch: Batch) -> "ReplayBuffer":
+    def added(self, batch: Batch) -> ReplayBuffer:
         return self._replace(batches=(*(self.batches if len(self.batches) < MOST_BATCHES else [self.joined()]), batch))
 
     def joined(self) -> Batch:
@@ -56,7 +56,7 @@ class ReplayBuffer(NamedTuple):
     @classmethod
     def from_document(
         cls, document: Document, modes: Sequence[Mode], sizes: Sequence[int], target: Target
-    ) -> "ReplayBuffer":
+    ) -> ReplayBuffer:
         codes = read_array(document, "codes", np.int32, [len(sizes), None], (0, np.inf))
         n_events = codes.shape[1]
         y = read_array(document, "y", float, [n_events], None if target.classes is None else (0, len(target.classes)))

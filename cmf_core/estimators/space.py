@@ -35,7 +35,7 @@ class Events(NamedTuple):
     def size(self) -> int:
         return int(self.codes.shape[1])
 
-    def take(self, rows: Array | slice) -> "Events":
+    def take(self, rows: Array | slice) -> Events:
         codes = np.ascontiguousarray(self.codes[:, rows]) if isinstance(rows, slice) else self.codes.take(rows, axis=1)
         described = {i: Points(at[rows], table) for i, (at, table) in self.described.items()}
         numbers, terms = ({i: own[rows] for i, own in by_mode.items()} for by_mode in (self.numbers, self.terms))
@@ -76,7 +76,7 @@ class Space(NamedTuple):
             points[mode] += take_rows(table, rows)
         return points
 
-    def grown(self, events: Events, codes: Array, sizes: list[int], weights: Array) -> "Space":
+    def grown(self, events: Events, codes: Array, sizes: list[int], weights: Array) -> Space:
         """With room for new codes, which keep the mean of their events' coordinates. `events` has them as unknown."""
         added = [cell_sums(column, size, weights) for column, size in zip(codes, sizes, strict=True)]
         counts = [extended(old, len(new)) + new for old, new in zip(self.counts, added, strict=True)]

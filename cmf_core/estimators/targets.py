@@ -24,7 +24,7 @@ class Target(NamedTuple):
         """For each score, what it is fitted to. A classifier's y holds class numbers."""
         return [y] if self.classes is None else [y == number for number in range(len(self.classes))[-self.n_scores :]]
 
-    def widened(self, y: Array) -> "Target":
+    def widened(self, y: Array) -> Target:
         if self.classes is not None:
             return self
         return Target(None, min(self.low, float(y.min())), max(self.high, float(y.max())))
@@ -58,7 +58,7 @@ class Target(NamedTuple):
         }
 
     @classmethod
-    def from_document(cls, document: Document) -> "Target":
+    def from_document(cls, document: Document) -> Target:
         if "classes" not in document:
             return cls(None, read_value(document, "low", float), read_value(document, "high", float))
         kind: Any = read_value(document, "kind", str)

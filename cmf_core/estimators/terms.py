@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ CELLS = -1
 FACTOR_RANK = 8
 CALL_EVENTS = 1 << 25  # events passed over between looks at Ctrl-C
 
-Step: TypeAlias = "native.terms.Step"
+type Step = native.terms.Step
 
 
 class Vector(NamedTuple):

@@ -88,8 +88,8 @@ class Training:
         return score._replace(importances=by_flattening.var(axis=1))
 
     def _read_folds(
-        self, fits: list["Solution"], folds: list[Array], regressed: dict[int, Array], outcomes: Array
-    ) -> "HeldOut":
+        self, fits: list[Solution], folds: list[Array], regressed: dict[int, Array], outcomes: Array
+    ) -> HeldOut:
         """`fits` is emptied, to free its memory."""
 
         def contributions(fold: int) -> tuple[EncodedBatch, Array]:
@@ -114,7 +114,7 @@ class Training:
         fits.clear()
         return HeldOut(features, read[0][1][:, :IMPORTANCE_EVENTS].copy(), leading, offer)
 
-    def _solve(self, outcomes: Array, variances: Variances, held: Array | None) -> "Solution":
+    def _solve(self, outcomes: Array, variances: Variances, held: Array | None) -> Solution:
         """From zero, and alike for the folds and the whole, so that the second stage learns on what it will get."""
         weights, solver = self.weights, self.data.solver()
         if held is not None:

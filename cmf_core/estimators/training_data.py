@@ -35,7 +35,7 @@ class Threads(NamedTuple):
     by_event: int
 
     @classmethod
-    def of(cls, n_threads: int, n_events: int) -> "Threads":
+    def of(cls, n_threads: int, n_events: int) -> Threads:
         return cls(1, n_threads) if n_events >= LONG_LOG else cls(n_threads, 1)
 
 
@@ -49,7 +49,7 @@ class Log(NamedTuple):
     order: Order
 
     @classmethod
-    def of(cls, codes: Array, numbers: dict[int, Array], weights: Array, counts: list[Array], n_threads: int) -> "Log":
+    def of(cls, codes: Array, numbers: dict[int, Array], weights: Array, counts: list[Array], n_threads: int) -> Log:
         """`codes` and `numbers` are sorted in place."""
         widest = int(np.argmax([len(count) for count in counts]))
         order = Order.by(codes[widest], len(counts[widest]))

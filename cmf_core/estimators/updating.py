@@ -28,7 +28,7 @@ class Batch(NamedTuple):
     weights: Array
 
     @classmethod
-    def of(cls, codes: Array, weights: Array) -> "Batch":
+    def of(cls, codes: Array, weights: Array) -> Batch:
         held, own_codes = zip(*(np.unique(column, return_inverse=True) for column in codes), strict=True)
         return cls(codes, list(held), np.array(own_codes, np.int32), weights)
 

@@ -18,7 +18,7 @@ class Events(NamedTuple):
     orders: Array | None
     contexts: Array  # int32 (events, parts of the given columns)
 
-    def take(self, rows: Array) -> "Events":
+    def take(self, rows: Array) -> Events:
         return Events(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from cmf_core.arrays.checks import check_choice
 from cmf_core.arrays.types import Name
@@ -14,7 +14,6 @@ from cmf_core.ranker.model import CMFRanker
 from cmf_core.tables.source import Source
 from cmf_core.tables.table import Table
 
-M = TypeVar("M", bound=CMFRanker | CMFClassifier | CMFRegressor)
 AnyModel = CMFRanker | CMFClassifier | CMFRegressor
 
 
@@ -51,7 +50,9 @@ def kind_of(model: Any, target: Name | None, mode: Name | None, source: Source) 
     return kind if mode is None else "ranker"
 
 
-def copy_of(model: Any, default: type[M], seed: int, n_threads: int | None) -> M:
+def copy_of[M: CMFRanker | CMFClassifier | CMFRegressor](
+    model: Any, default: type[M], seed: int, n_threads: int | None
+) -> M:
     """Unfitted. A configured model keeps its own seed."""
     if not isinstance(model, default):
         return default(random_state=seed, n_threads=n_threads)

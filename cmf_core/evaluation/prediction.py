@@ -48,7 +48,7 @@ def compare_predictions(
         # Bins come from the training events; the test events' labels are only numbered here.
         encoder = Encoder.plan(trial.train, trial.roles, outcomes[-1])
         sides = (encoder.read(table, model.n_threads).values() for table in (trial.train, trial.test))
-        seen, asked = zip(*map(joint_codes, *sides), strict=True)
+        seen, asked = zip(*map(joint_codes, *sides, strict=True), strict=True)
         means = np.column_stack([label_means(seen, own, asked, trial.train_weights) for own in outcomes])
         if not n_classes:
             return lambda: means.clip(known.min(), known.max())

@@ -25,7 +25,7 @@ class _Reading(NamedTuple):
     rival: dict[Any, Any]  # the best baseline's row
 
     @classmethod
-    def of(cls, report: TableLike) -> "_Reading":
+    def of(cls, report: TableLike) -> _Reading:
         table = as_table(report, "report")
         metric = next((name for name in _METRICS if name in table.columns), None)
         if metric is None or table.n_rows < 2 or not {"model", "lead_low", "held_out"} <= table.columns.keys():

@@ -24,13 +24,13 @@ class Rows:
     def place(self, row: int) -> str:
         return " ".join(str(column[row].as_py()) for column in self.places.columns)
 
-    def with_table(self, table: pa.Table) -> "Rows":
+    def with_table(self, table: pa.Table) -> Rows:
         return replace(self, table=table)
 
-    def __getitem__(self, rows: slice) -> "Rows":
+    def __getitem__(self, rows: slice) -> Rows:
         return replace(self, table=self.table[rows], places=self.places[rows])
 
-    def keep(self, kept: Array) -> "Rows":
+    def keep(self, kept: Array) -> Rows:
         return replace(self, table=self.table.filter(to_arrow(kept)), places=self.places.filter(to_arrow(kept)))
 
 

@@ -65,7 +65,7 @@ def _print_aligned(tables: Iterable[pa.Table]) -> None:
                 columns = [[_printable(name), *cells] for name, cells in zip(table.column_names, columns, strict=True)]
                 widths = [max(map(_width, cells)) for cells in columns]
             for row in zip(*columns, strict=True):
-                print("  ".join(map(_padded, row, widths, numeric)).rstrip())
+                print("  ".join(map(_padded, row, widths, numeric, strict=True)).rstrip())
 
 
 def _shown(column: pa.ChunkedArray) -> list[str]:

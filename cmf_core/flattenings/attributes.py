@@ -65,7 +65,7 @@ def attribute_cells(attributes: Attributes, codings: Sequence[Coding], mode: int
     coding = codings[mode]
     codes = coding.find(labels, coding.vocabulary.find(labels.texts))[labels.codes]
     return {
-        other: codings[other].cells_of(np.append(latest, -1)[np.where(codes < len(latest), codes, -1)])
+        other: codings[other].cells_of(np.append(latest, np.int32(-1))[np.where(codes < len(latest), codes, -1)])
         for (described, other), latest in attributes.items()
         if described == mode
     }

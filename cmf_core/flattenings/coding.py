@@ -88,7 +88,7 @@ class Coding:
     def cells_of(self, codes: Array) -> Cells:
         """A column with these codes. A code of -1 gives a cell with no label, which is unknown."""
         members, texts = self.members(), self.vocabulary.texts()
-        padded = (members.data, members.indices, np.append(members.indptr, members.nnz))
+        padded = (members.data, members.indices, np.append(members.indptr, members.indptr[-1]))
         size = members.shape[0]
         matrix = sp.csr_array(padded, (size + 1, len(texts)))
         return Cells(np.where(codes < 0, size, codes).astype(np.int32), texts, self.vocabulary.kind, matrix)
@@ -97,7 +97,7 @@ class Coding:
         return None if self._sets is None else self._members._asdict()
 
     @classmethod
-    def from_document(cls, document: Document | None, vocabulary: Vocabulary) -> "Coding":
+    def from_document(cls, document: Document | None, vocabulary: Vocabulary) -> Coding:
         coding = cls(vocabulary)
         if document is not None:
             coding._start_sets(Pairs.from_document(document, None, len(vocabulary)))
@@ -110,7 +110,7 @@ class Codings(list[Coding]):
     """A model's codings, by mode."""
 
     @classmethod
-    def of(cls, vocabularies: Iterable[Vocabulary]) -> "Codings":
+    def of(cls, vocabularies: Iterable[Vocabulary]) -> Codings:
         return cls(map(Coding, vocabularies))
 
     @property
@@ -132,7 +132,7 @@ class Codings(list[Coding]):
         return [coding.to_document() for coding in self]
 
     @classmethod
-    def from_document(cls, documents: list[Document | None], vocabularies: Sequence[Vocabulary]) -> "Codings":
+    def from_document(cls, documents: list[Document | None], vocabularies: Sequence[Vocabulary]) -> Codings:
         return cls(Coding.from_document(*mode) for mode in zip(documents, vocabularies, strict=True))
 
 

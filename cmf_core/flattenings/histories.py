@@ -29,14 +29,14 @@ class Events(NamedTuple):
     def size(self) -> int:
         return len(self.items)
 
-    def take(self, rows: Array | slice, n_threads: int | None = 1) -> "Events":
+    def take(self, rows: Array | slice, n_threads: int | None = 1) -> Events:
         def of(column: Any) -> Any:
             return column[rows] if isinstance(rows, slice) else take(column, rows, n_threads)
 
         return Events._make(column if column is None else of(column) for column in self)
 
     @classmethod
-    def joined(cls, parts: Sequence["Events"]) -> "Events":
+    def joined(cls, parts: Sequence[Events]) -> Events:
         if any(part.weights is not None for part in parts):
             parts = [part._replace(weights=part.all_weights()) for part in parts]
         return cls(*(None if c[0] is None else np.concatenate(c) for c in zip(*parts, strict=True)))  # type: ignore[arg-type]
@@ -53,7 +53,7 @@ class Histories:
     starts: Array  # int64, by user
 
     @classmethod
-    def of(cls, events: Events, n_users: int, n_threads: int | None = 1) -> "Histories":
+    def of(cls, events: Events, n_users: int, n_threads: int | None = 1) -> Histories:
         """From events in any order."""
         if events.size and (events.users[1:] < events.users[:-1]).any():
             order = Order.by(events.users, n_users).arranged(np.arange(events.size, dtype=np.int32), n_threads)
@@ -67,7 +67,7 @@ class Histories:
     def n_users(self) -> int:
         return len(self.starts) - 1
 
-    def where(self, kept: Array, n_threads: int | None = 1) -> "Histories":
+    def where(self, kept: Array, n_threads: int | None = 1) -> Histories:
         rows = np.flatnonzero(kept)
         return Histories(self.events.take(rows, n_threads), np.searchsorted(rows, self.starts))
 

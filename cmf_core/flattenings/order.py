@@ -15,7 +15,7 @@ class Order(NamedTuple):
     positions: Array  # of each event as it was given
 
     @classmethod
-    def by(cls, codes: Array, size: int) -> "Order":
+    def by(cls, codes: Array, size: int) -> Order:
         positions = np.empty(len(codes), np.intp)
         native.codes.sort_positions(codes, np.zeros(size, np.intp), positions)
         return cls(positions)

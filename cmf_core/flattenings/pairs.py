@@ -34,7 +34,7 @@ class Pairs(NamedTuple):
     def to_matrix(self, values: Array, n_seconds: int) -> SparseArray:
         return Sparse(self.starts, self.seconds, values).to_matrix(n_seconds)
 
-    def joined(self, first: Array, second: Array, n_firsts: int) -> tuple["Pairs", Array, Array]:
+    def joined(self, first: Array, second: Array, n_firsts: int) -> tuple[Pairs, Array, Array]:
         """With more pairs, given distinct and sorted. Also the gaps that the new ones fill, and each one's number."""
         new, places = self.find(first, second) < 0, np.empty(len(first), np.int64)
         native.pairs.find_gaps(self.starts, self.seconds, first, second, places)
@@ -48,7 +48,7 @@ class Pairs(NamedTuple):
         return Pairs(starts, seconds), gaps, numbers
 
     @classmethod
-    def from_document(cls, document: Document, n_firsts: int | None, n_seconds: int) -> "Pairs":
+    def from_document(cls, document: Document, n_firsts: int | None, n_seconds: int) -> Pairs:
         seconds = read_array(document, "seconds", np.int32, [None], (0, n_seconds))
         starts = read_array(document, "starts", np.int64, [None if n_firsts is None else n_firsts + 1])
         if len(starts) == 0 or starts[0] != 0 or starts[-1] != len(seconds) or (starts[1:] < starts[:-1]).any():

@@ -53,7 +53,7 @@ class RecentEvents(NamedTuple):
     end: float  # the time of the log's last event
 
     @classmethod
-    def none(cls, like: Events, counts: Array, counters: Array) -> "RecentEvents":
+    def none(cls, like: Events, counts: Array, counters: Array) -> RecentEvents:
         """To follow a log whose items have these counts."""
         seen = counts[counts[:, 0] > 0]
         end, nothing = float(seen[:, LAST_SEEN].max()) if len(seen) else 0.0, np.empty(0, np.int32)
@@ -61,7 +61,7 @@ class RecentEvents(NamedTuple):
         events = like.take(nothing)._replace(weights=np.empty(0, np.float32))
         return cls(events, 0, nothing, nothing, nothing, nothing, counts[:0], totals, nothing, end)
 
-    def added(self, batch: Events, learned_counts: Array, counters: Array, trend: int) -> "RecentEvents":
+    def added(self, batch: Events, learned_counts: Array, counters: Array, trend: int) -> RecentEvents:
         """The next version. `trend` is the counter by which items rise."""
         first, stop = self.size, self.size + batch.size
         events = Events(*(c if c is None else with_room(c, stop) for c in self.events))  # type: ignore[arg-type]

@@ -74,7 +74,7 @@ class SideTable:
     def columns(self) -> list[Name]:
         return list(dict.fromkeys(attribute.mode.column for attribute in self.attributes.values()))
 
-    def planned(self, table: Table, roles: Mapping[Name, str], separators: Mapping[Name, str]) -> "SideTable":
+    def planned(self, table: Table, roles: Mapping[Name, str], separators: Mapping[Name, str]) -> SideTable:
         """With attributes for those of a table's columns that have none yet."""
         attributes, fresh = dict(self.attributes), [name for name in table.names if name not in self.columns]
         for mode in plan_descriptions(table.select(fresh), roles):
@@ -88,7 +88,7 @@ class SideTable:
         present = {name: own for name, own in self.attributes.items() if own.mode.column in table.columns}
         return {name: attribute.read(table, adding) for name, attribute in present.items()}
 
-    def detached(self, columns: list[Name]) -> "SideTable":
+    def detached(self, columns: list[Name]) -> SideTable:
         """One to which labels of these columns can be added, while this one stays as it is."""
         copies = {
             name: own._replace(vocabulary=own.vocabulary.copy())
@@ -97,7 +97,7 @@ class SideTable:
         }
         return replace(self, attributes={**self.attributes, **copies})
 
-    def added(self, codes: Array, terms: dict[str, SparseArray]) -> "SideTable":
+    def added(self, codes: Array, terms: dict[str, SparseArray]) -> SideTable:
         if not (len(codes) and terms):
             return self
         if len(self.batches) < MOST_BATCHES:
@@ -125,7 +125,7 @@ class SideTable:
         found[order] = found[order[np.searchsorted(codes, codes[order], sorter=order)]]  # a code may come twice
         return sp.vstack(blocks, format="csr")[found]
 
-    def merged(self, n_labels: int) -> "SideTable":
+    def merged(self, n_labels: int) -> SideTable:
         """In one batch, with a row for each label."""
         codes = np.arange(n_labels, dtype=np.int32)
         return replace(self, batches=()).added(codes, {name: self.terms(name, codes) for name in self.attributes})
@@ -144,7 +144,7 @@ class SideTable:
         }
 
     @classmethod
-    def from_document(cls, document: Document, n_labels: int) -> "SideTable":
+    def from_document(cls, document: Document, n_labels: int) -> SideTable:
         attributes = {}
         for name, stored in read_value(document, "attributes", dict).items():
             mode = Mode.from_document(stored["mode"])

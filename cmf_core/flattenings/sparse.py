@@ -21,13 +21,13 @@ class Sparse(NamedTuple):
     values: Array
 
     @classmethod
-    def of(cls, matrix: SparseArray, dtype: Any = np.float32) -> "Sparse":
+    def of(cls, matrix: SparseArray, dtype: Any = np.float32) -> Sparse:
         """From SciPy's matrix, or from one of these."""
         starts, columns, values = matrix if isinstance(matrix, cls) else (matrix.indptr, matrix.indices, matrix.data)
         return cls(contiguous(starts, np.int64), contiguous(columns, np.int32), contiguous(values, dtype))
 
     @classmethod
-    def from_document(cls, document: Document, n_rows: int, n_columns: int, values: Array | None = None) -> "Sparse":
+    def from_document(cls, document: Document, n_rows: int, n_columns: int, values: Array | None = None) -> Sparse:
         """`values` stands in for the document's, if those are not float32."""
         values = read_array(document, "values", np.float32, [None], (-1e15, 1e15)) if values is None else values
         starts = read_array(document, "starts", np.int64, [n_rows + 1])
@@ -36,28 +36,28 @@ class Sparse(NamedTuple):
         return cls(starts, read_array(document, "columns", np.int32, [len(values)], (0, n_columns)), values)
 
     @classmethod
-    def picking(cls, codes: Array, value: float = 1) -> "Sparse":
+    def picking(cls, codes: Array, value: float = 1) -> Sparse:
         """A row for each int32 code, with `value` in that column; an empty row where it is negative."""
         known = codes >= 0
         columns = codes[known]
         return cls(starts_of(known), columns, np.full(len(columns), value, np.float32))
 
     @classmethod
-    def empty(cls, n_rows: int) -> "Sparse":
+    def empty(cls, n_rows: int) -> Sparse:
         return cls(np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
 
     @property
     def lengths(self) -> Array:
         return np.subtract(self.starts[1:], self.starts[:-1])
 
-    def take(self, rows: Array) -> "Sparse":
+    def take(self, rows: Array) -> Sparse:
         """Some rows, by int32 number, of a float32 matrix; an empty one where the number is negative."""
         starts = starts_of((self.starts[rows + 1] - self.starts[rows]) * (rows >= 0))
         columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
         native.pairs.copy_rows(self, rows, starts, columns, values)
         return Sparse(starts, columns, values)
 
-    def run(self, rows: slice) -> "Sparse":
+    def run(self, rows: slice) -> Sparse:
         """Consecutive rows, which share this matrix's memory."""
         starts = self.starts[rows.start : rows.stop + 1]
         entries = slice(starts[0], starts[-1])
@@ -68,7 +68,7 @@ class Sparse(NamedTuple):
         layout = self.values, self.columns, self.starts.astype(np.int32)
         return sp.csr_array(layout, (len(self.starts) - 1, n_columns))
 
-    def scaled(self, by_row: Array) -> "Sparse":
+    def scaled(self, by_row: Array) -> Sparse:
         return Sparse(self.starts, self.columns, self.values * by_row.repeat(self.lengths))
 
 

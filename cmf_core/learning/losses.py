@@ -20,7 +20,7 @@ class Loss(NamedTuple):
     weights: Array
     logistic: bool
 
-    def of_first(self, n_events: int) -> "Loss":
+    def of_first(self, n_events: int) -> Loss:
         return Loss(self.outcomes[:n_events], self.weights[:n_events], self.logistic)
 
     def gradient_hessian(self, raw: Array, rows: slice) -> tuple[Array, Array]:

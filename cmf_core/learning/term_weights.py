@@ -18,19 +18,19 @@ class TermWeights(NamedTuple):
     projection: Array | None = None
 
     @classmethod
-    def of_terms(cls, terms: SparseArray) -> "TermWeights":
+    def of_terms(cls, terms: SparseArray) -> TermWeights:
         frequencies = np.bincount(terms.indices, minlength=terms.shape[1])
         return cls(np.log1p(terms.shape[0] / (frequencies + 1)).astype(np.float32))
 
     @classmethod
-    def of_vectors(cls, terms: SparseArray) -> "TermWeights":
+    def of_vectors(cls, terms: SparseArray) -> TermWeights:
         vectors = unit_rows(terms[np.diff(terms.indptr) > 0][:20_000].toarray())
         mean = vectors.sum(axis=0) / max(len(vectors), 1)
         directions = np.linalg.eigh((vectors - mean).T @ (vectors - mean))[1][:, ::-1]
         return cls(mean, np.ascontiguousarray(directions[:, :MOST_COORDINATES]))
 
     @classmethod
-    def from_document(cls, document: Document, n_terms: int, is_embedding: bool) -> "TermWeights":
+    def from_document(cls, document: Document, n_terms: int, is_embedding: bool) -> TermWeights:
         by_term = read_array(document, "by_term", np.float32, [n_terms if is_embedding else None], SANE)
         if is_embedding:
             return cls(by_term, read_array(document, "projection", np.float32, [n_terms, None], SANE))

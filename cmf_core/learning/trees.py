@@ -72,7 +72,7 @@ class Trees:
         return {"features": self.features, "thresholds": self.thresholds, "leaves": self.leaves}
 
     @classmethod
-    def from_document(cls, document: Document, n_features: int) -> "Trees":
+    def from_document(cls, document: Document, n_features: int) -> Trees:
         features = read_array(document, "features", np.int32, [None, None], (0, n_features))
         if features.shape[1] not in LEAF_COUNTS:
             raise ValueError("the trees are not full")

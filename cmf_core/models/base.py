@@ -3,7 +3,7 @@
 import os
 from abc import ABC
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,11 +34,7 @@ class ByMode(list[Any]):
         return super().__getitem__(self.names.index(key) if isinstance(key, str) else key)
 
 
-F = TypeVar("F", bound=Fitted)
-M = TypeVar("M", bound="Model[Any]")
-
-
-class Model(BaseEstimator, ABC, Generic[F]):  # type: ignore[misc]
+class Model[F: Fitted](BaseEstimator, ABC):  # type: ignore[misc]
     kind: ClassVar[str]  # the public class, as a model file names it
     _fitted_type: ClassVar[type[Fitted]]
     _fit_result: F
@@ -177,12 +173,12 @@ class Model(BaseEstimator, ABC, Generic[F]):  # type: ignore[misc]
         return model
 
 
-def state_of(model: Model[F]) -> F:
+def state_of[F: Fitted](model: Model[F]) -> F:
     """What a fitted model has learned, for the packages that serve every model."""
     return model._fitted
 
 
-def with_state(model: M, fitted: Fitted) -> M:
+def with_state[M: Model[Any]](model: M, fitted: Fitted) -> M:
     """A new model with the parameters and the metadata of this one, and another state."""
     twin = type(model)(**model.get_params())
     twin._fit_result, twin.metadata = fitted, model.__dict__.get("_metadata", {})

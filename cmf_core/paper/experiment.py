@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from time import perf_counter
-from typing import TypeAlias
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -13,7 +12,7 @@ from cmf_core.paper.methods import METHODS
 TRAINING_SHARE = 0.1
 
 # By measure ("auroc" or "seconds"), then by method.
-Results: TypeAlias = dict[str, dict[str, dict[str, float]]]
+type Results = dict[str, dict[str, dict[str, float]]]
 
 
 def run_experiment(events: Array, runs: int, advance: Callable[[int], object]) -> Results:

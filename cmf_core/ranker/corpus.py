@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,8 +17,6 @@ from cmf_core.learning.term_weights import TermWeights, draw_anchors, nearest_an
 from cmf_core.ranker.shard import RemoteShards, Shard
 from cmf_core.ranker.tables import Description
 from cmf_core.runtime.memory import empty_aligned
-
-T = TypeVar("T")
 
 COLD_STEPS, WARM_STEPS = 3, 1  # of subspace iteration, from noise and from an earlier fit
 # A shard keeps this many times the neighbours that are wanted, since one that it lacks is undercounted in the sum.
@@ -73,7 +71,7 @@ class Corpus(Shard):
     remote: RemoteShards | None = None
     bases: dict[str, Array] = field(default_factory=dict)  # of the last embeddings, to start the next from
 
-    def total(self, of_shard: Callable[..., T], *arguments: Any, join: Callable[[T, T], T] = operator.add) -> T:
+    def total[T](self, of_shard: Callable[..., T], *arguments: Any, join: Callable[[T, T], T] = operator.add) -> T:
         """A sum over all users, from `of_shard(shard, *arguments)`, which may run in another process."""
         others = None if self.remote is None else self.remote.total(of_shard, arguments, join)
         own = of_shard(self, *arguments)

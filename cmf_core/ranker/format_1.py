@@ -51,7 +51,7 @@ def rebuild_log(document: Document) -> Rebuilt:
     def bins(mode: int, own: Array) -> Array:
         """Format 1 numbered the bins that occurred as labels."""
         values = np.append(to_floats(encoder.vocabularies[mode].texts()), np.nan)[own]
-        return np.where((values >= 0) & (values < modes[mode].n_bins), values, modes[mode].n_bins).astype(np.int32)
+        return np.asarray(np.where((values >= 0) & (values < modes[mode].n_bins), values, modes[mode].n_bins), np.int32)
 
     columns = [codes[i] if modes[i].part == "label" else bins(i, codes[i]) for i in schema.contexts]
     times = None if time is None else _middles(modes[time].edges)[bins(time, codes[time])]

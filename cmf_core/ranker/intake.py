@@ -27,7 +27,7 @@ class WeightScale(NamedTuple):
     counted: bool = False  # a weight says how many times its event happened
 
     @classmethod
-    def of(cls, weights: Array | None, repeats: bool | None) -> "WeightScale":
+    def of(cls, weights: Array | None, repeats: bool | None) -> WeightScale:
         """Whole numbers that tail off from one are counts, as in a summed log. Ratings and grades of action are not."""
         if weights is None:
             return cls()
@@ -38,7 +38,8 @@ class WeightScale(NamedTuple):
         return cls(float(np.median(weights)), bool(repeats))
 
     def scaled(self, weights: Array) -> Array:
-        return np.clip(weights / self.unit, 1 / HEAVIEST, MOST_TIMES if self.counted else HEAVIEST).astype(np.float32)
+        most = MOST_TIMES if self.counted else HEAVIEST
+        return np.asarray(np.clip(weights / self.unit, 1 / HEAVIEST, most), np.float32)
 
 
 class Batch(NamedTuple):

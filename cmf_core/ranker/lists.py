@@ -29,7 +29,7 @@ class CandidatePool(NamedTuple):
     whole: bool  # whether to score them all
 
     @classmethod
-    def of(cls, items: Items, codes: Array) -> "CandidatePool":
+    def of(cls, items: Items, codes: Array) -> CandidatePool:
         allowed = np.zeros(items.snapshot.n_items, bool)
         allowed[codes] = True
         if np.count_nonzero(allowed) < len(codes):

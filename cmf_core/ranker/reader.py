@@ -36,7 +36,7 @@ class LabelColumn:
             try:
                 self.texts = [simple_text(value) for value in values]
                 self._found = np.array([coding.vocabulary.find_one(text) for text in self.texts], np.int32)
-            except (TypeError, UnicodeError):
+            except TypeError, UnicodeError:
                 self.texts = None
         if self.texts is None:
             _ = self.cells
@@ -85,9 +85,9 @@ class LabelColumn:
         places = np.array([labels.index(text) if text in labels else -1 for text in self.cells.texts.to_pylist()], int)
         if (members := self.cells.members) is not None:
             places = np.maximum.reduceat(places[members.indices], members.indptr[:-1])
-        return places[self.cells.codes]
+        return np.asarray(places[self.cells.codes])
 
-    def grouped_with(self, other: "LabelColumn") -> tuple[Array, Array, int]:
+    def grouped_with(self, other: LabelColumn) -> tuple[Array, Array, int]:
         """This column's rows numbered by label, the other's in those numbers or -1, and how many there are."""
         if self.texts is not None and other.texts is not None:
             numbers = {text: number for number, text in enumerate(dict.fromkeys(self.texts))}

@@ -27,7 +27,7 @@ class Requests(NamedTuple):
     traits: Sparse | None = None  # the terms of the user's attributes
     omitted: Array | None = None  # int32: an item to leave out of the history
 
-    def take(self, rows: Array) -> "Requests":
+    def take(self, rows: Array) -> Requests:
         by_row: dict[str, Any] = {
             name: own.take(rows, 0) for name, own in self._asdict().items() if isinstance(own, np.ndarray)
         }
@@ -45,7 +45,7 @@ class Exclusions(NamedTuple):
     groups: Array | None = None  # int32, by request: its row of `items`, or -1
     items: Sparse | None = None
 
-    def take(self, rows: Array) -> "Exclusions":
+    def take(self, rows: Array) -> Exclusions:
         return self if self.groups is None else self._replace(groups=self.groups[rows])
 
 
@@ -55,17 +55,17 @@ class Engine(NamedTuple):
     tables: ItemTables
     layout: Layout
     weights: RankerWeights | None
-    scorer: "native.ranking.Scorer"
+    scorer: native.ranking.Scorer
     recent: RecentEvents
     catalogue: Catalogue
 
     @classmethod
-    def of(cls, tables: ItemTables, layout: Layout, weights: RankerWeights | None = None) -> "Engine":
+    def of(cls, tables: ItemTables, layout: Layout, weights: RankerWeights | None = None) -> Engine:
         recent = RecentEvents.none(tables.log.events, tables.counts, tables.counters)
         scorer = native.ranking.Scorer(tables, layout, weights)
         return cls(tables, layout, weights, scorer, recent, Catalogue(len(tables.counts), []))
 
-    def with_events(self, events: Events) -> "Engine":
+    def with_events(self, events: Events) -> Engine:
         tables = self.tables
         return self._replace(recent=self.recent.added(events, tables.counts, tables.counters, tables.trend))
 

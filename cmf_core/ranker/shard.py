@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,8 +11,6 @@ import scipy.sparse as sp
 from cmf_core.arrays.types import Array, SparseArray
 from cmf_core.flattenings.histories import Histories
 from cmf_core.flattenings.sparse import transposed, with_values
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -24,7 +22,7 @@ class Shard:
     n_threads: int | None
     _shared: dict[Any, Any] = field(default_factory=dict, init=False)
 
-    def shared(self, compute: Callable[..., T], *arguments: Any) -> T:
+    def shared[T](self, compute: Callable[..., T], *arguments: Any) -> T:
         """`compute(self, *arguments)`, kept from its first call, for work that several steps need."""
         if compute not in self._shared:
             self._shared[compute] = compute(self, *arguments)
@@ -64,8 +62,8 @@ class Shard:
 class RemoteShards(Protocol):
     """Shards that other processes hold."""
 
-    def total(self, of_shard: Callable[..., T], arguments: tuple[Any, ...], join: Callable[[T, T], T]) -> T | None:
+    def total[T](self, of_shard: Callable[..., T], arguments: tuple[Any, ...], join: Callable[[T, T], T]) -> T | None:
         """Each one's `of_shard(shard, *arguments)`, joined. None if they have no events."""
 
-    def without(self, after: float, items: Array | None) -> "RemoteShards":
+    def without(self, after: float, items: Array | None) -> RemoteShards:
         """With no event after a time, or of some items."""

@@ -31,7 +31,7 @@ class Snapshot:
     outdated: bool = False  # some of the tables' items have other attributes now
 
     @classmethod
-    def of(cls, engine: Engine, items: SideTable, users: SideTable) -> "Snapshot":
+    def of(cls, engine: Engine, items: SideTable, users: SideTable) -> Snapshot:
         """For tables that were counted from the first batch of each side table."""
         tables, traits = engine.tables, None
         if tables.user_descriptions:
@@ -69,7 +69,7 @@ class Snapshot:
             )
         return self.terms_of(names[column])
 
-    def updated(self, events: Events, items: SideTable, users: SideTable, n_items: int) -> "Snapshot":
+    def updated(self, events: Events, items: SideTable, users: SideTable, n_items: int) -> Snapshot:
         engine, offered, tables = self.engine, self.offered, self.engine.tables
         n_learned = len(tables.counts)
         redescribed = items is not self.items and items.batches and items.batches[-1][0].max() >= n_learned
@@ -98,7 +98,7 @@ class Snapshot:
         names = self.engine.tables.item_descriptions if len(codes) else ()
         return any((self.items.terms(name, codes) != items.terms(name, codes)).nnz for name in names)
 
-    def with_new_items(self, attributes: Table) -> "Snapshot":
+    def with_new_items(self, attributes: Table) -> Snapshot:
         """For one call: items that the model has never met, with their attributes."""
         n_items, items = self.n_items + attributes.n_rows, self.items.detached(attributes.names)
         items = items.added(np.arange(self.n_items, n_items, dtype=np.int32), items.read(attributes, adding=True))

@@ -91,7 +91,7 @@ class Layout(NamedTuple):
     names: list[str]  # "block: input". The padding to a multiple of 16 has none.
 
     @classmethod
-    def of(cls, n_contexts: int, n_values: int, sources: list[Source], read: list[bool]) -> "Layout":
+    def of(cls, n_contexts: int, n_values: int, sources: list[Source], read: list[bool]) -> Layout:
         """With no inputs yet. `read` says which sources give features, and a row ends with a one."""
         counts_at, sources_at = MATCHES + n_contexts, []
         end = counts_at + COUNTER_WIDTH + n_values
@@ -109,7 +109,7 @@ class Retrieval(NamedTuple):
     depth: int  # of a shortlist
 
     @classmethod
-    def of(cls, tables: ItemTables, depth: int) -> "Retrieval":
+    def of(cls, tables: ItemTables, depth: int) -> Retrieval:
         """As the feature blocks have it."""
         return cls(np.ones(len(tables.sources), np.float32), 0.0, tables.popular_share, tables.own_share, depth)
 

@@ -73,4 +73,6 @@ def nearest_items(snapshot: Snapshot, items: Array, guest: int, k: int, n_thread
 
 def _places(items: Array, listed: Array) -> SparseArray:
     places = np.searchsorted(listed, items).astype(np.int32)
-    return Sparse.picking(np.where(np.append(listed, -1)[places] == items, places, np.int32(-1))).to_matrix(len(listed))
+    return Sparse.picking(np.where(np.append(listed, np.int32(-1))[places] == items, places, np.int32(-1))).to_matrix(
+        len(listed)
+    )

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,6 @@ from cmf_core import native
 from cmf_core.arrays.checks import check_integer
 from cmf_core.arrays.types import Array
 from cmf_core.runtime import load, openmp
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # Simple operations that make one more thread worth waking.
 WORK_PER_THREAD = 32_768
@@ -58,7 +55,7 @@ def thread_count(n_threads: int | None, work: float = float("inf")) -> int:
     return int(min(wanted, usable_cores(), work / WORK_PER_THREAD))
 
 
-def map_in_threads(function: Callable[[T], R], items: Iterable[T], n_threads: int) -> list[R]:
+def map_in_threads[T, R](function: Callable[[T], R], items: Iterable[T], n_threads: int) -> list[R]:
     """For functions that spend their time without the GIL."""
     items = list(items)
     if n_threads == 1 or len(items) < 2 or load.free_cores() == 1:
@@ -81,7 +78,7 @@ def take(array: Array, rows: Array, n_threads: int | None) -> Array:
     return taken
 
 
-def map_ahead(function: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
+def map_ahead[T, R](function: Callable[[T], R], items: Iterable[T]) -> Generator[R]:
     """The calls run in order on another thread, one ahead of the result that is in use."""
     from concurrent.futures import ThreadPoolExecutor
 
@@ -94,7 +91,7 @@ def map_ahead(function: Callable[[T], R], items: Iterable[T]) -> Generator[R, No
         yield from (call.result() for call in pending)
 
 
-def interruptibly(function: Callable[[], R]) -> R:
+def interruptibly[R](function: Callable[[], R]) -> R:
     """Run one long native call on another thread, so that this one can take Ctrl-C."""
     return _wait_for(lambda _: function(), [None], 1)[0]
 
@@ -105,7 +102,7 @@ def checkpoint() -> None:
         raise KeyboardInterrupt
 
 
-def _wait_for(function: Callable[[T], R], items: Iterable[T], n_threads: int) -> list[R]:
+def _wait_for[T, R](function: Callable[[T], R], items: Iterable[T], n_threads: int) -> list[R]:
     from concurrent.futures import ThreadPoolExecutor
 
     abandoned = threading.Event()

@@ -30,7 +30,7 @@ class Cells(NamedTuple):
     def membership(self) -> SparseArray:
         return sp.eye_array(len(self.texts), format="csr") if self.members is None else self.members
 
-    def exploded(self) -> tuple[Array | slice, "Cells"]:
+    def exploded(self) -> tuple[Array | slice, Cells]:
         """A row for each label of each row, and which row that was."""
         if self.members is None:
             return slice(None), self
@@ -38,7 +38,7 @@ class Cells(NamedTuple):
         rows = np.repeat(np.arange(len(self.codes)), np.diff(members.indptr))
         return rows, Cells(members.indices.astype(np.int32, copy=False), self.texts, self.kind)
 
-    def take(self, rows: Array | slice) -> "Cells":
+    def take(self, rows: Array | slice) -> Cells:
         """Some of the rows, with only the cells and labels that they hold."""
         codes, kept = renumber(self.codes[rows])
         if self.members is None:

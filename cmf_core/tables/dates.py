@@ -128,7 +128,7 @@ def _parse(texts: ArrowArray, date_format: str) -> Written:
 def _moment(text: str | None, date_format: str) -> tuple[float, float]:
     try:
         moment = datetime.strptime(text or "", date_format)
-    except (ValueError, re.error):
+    except ValueError, re.error:
         return np.nan, np.nan
     offset = moment.utcoffset()
     return moment.replace(tzinfo=UTC).timestamp(), np.nan if offset is None else offset.total_seconds()
@@ -143,4 +143,4 @@ def _offset_seconds(text: str | None) -> float:
 def _by_distinct(texts: ArrowArray, convert: Callable[[str | None], float]) -> Array:
     numbering = Numbering(texts.type)
     codes = numbering.number([texts])
-    return np.array([convert(text) for text in numbering.values().to_pylist()], float)[codes]
+    return np.asarray(np.array([convert(text) for text in numbering.values().to_pylist()], float)[codes])

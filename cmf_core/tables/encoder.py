@@ -41,7 +41,7 @@ class Encoder:
     separators: dict[Name, str] = field(default_factory=dict)  # of the columns whose text holds several labels
 
     @classmethod
-    def plan(cls, table: Table, roles: Any, outcome: Array | None = None) -> "Encoder":
+    def plan(cls, table: Table, roles: Any, outcome: Array | None = None) -> Encoder:
         """Fix the roles and the bins from a first table. No label is added yet."""
         assigned = {name: split_role(role) for name, role in assign_roles(table, roles, outcome).items()}
         if outcome is None and (embedded := [name for name, (role, _) in assigned.items() if role == "embedding"]):
@@ -151,7 +151,7 @@ class Encoder:
                 return None
             pairs = zip(self.vocabularies, values, strict=True)
             ids = [vocabulary.find_one(simple_text(value)) for vocabulary, value in pairs]
-        except (KeyError, TypeError, UnicodeError):
+        except KeyError, TypeError, UnicodeError:
             return None
         if -1 in ids:
             for position in (i for i, found in enumerate(ids) if found < 0):
@@ -167,12 +167,12 @@ class Encoder:
     def warn_unmatched(self, message: str) -> None:
         warn(message, UnknownLabelsWarning)
 
-    def blank(self) -> "Encoder":
+    def blank(self) -> Encoder:
         """The same roles and bins, with no labels."""
         vocabularies = [Vocabulary(vocabulary.hashed_as) for vocabulary in self.vocabularies]
         return Encoder(dict(self.roles), list(self.modes), vocabularies, self.separators)
 
-    def copy(self) -> "Encoder":
+    def copy(self) -> Encoder:
         return replace(self.blank(), vocabularies=[vocabulary.copy() for vocabulary in self.vocabularies])
 
     def to_document(self) -> Document:
@@ -184,7 +184,7 @@ class Encoder:
         }
 
     @classmethod
-    def from_document(cls, document: Document) -> "Encoder":
+    def from_document(cls, document: Document) -> Encoder:
         roles, stored = read_value(document, "roles", dict), read_value(document, "modes", list)
         modes = [Mode.from_document(mode) for mode in stored]
         sound = all(type(name) in (str, int) and role in ROLES for name, role in roles.items())

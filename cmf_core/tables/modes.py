@@ -42,7 +42,7 @@ class Mode(NamedTuple):
         return self.column if self.part in ("label", "number", "words", "vector") else f"{self.column}.{self.part}"
 
     @classmethod
-    def from_document(cls, document: Document) -> "Mode":
+    def from_document(cls, document: Document) -> Mode:
         zone, notation = (
             None if document[key] is None else read_value(document, key, str) for key in ("zone", "notation")
         )

@@ -86,7 +86,7 @@ class Column(NamedTuple):
         value = to_objects(self.values.slice(row, 1))[0]
         return f"{subject} {'is empty' if value is None else f'holds {value!r:.60}'}, {cause}"
 
-    def error(self, row: int | None, cause: str) -> "ColumnError":
+    def error(self, row: int | None, cause: str) -> ColumnError:
         return ColumnError(self.describe(row, cause))
 
 

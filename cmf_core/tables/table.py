@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +18,6 @@ from cmf_core.tables.numbers import Numbers, read_numbers
 from cmf_core.tables.objects import CONTAINERS, Field
 from cmf_core.tables.source import Column, ColumnError, Source
 from cmf_core.tables.times import Times, read_times
-
-R = TypeVar("R", Numbers, Times)
 
 
 @dataclass(frozen=True)
@@ -52,27 +50,29 @@ class Table:
     def times(self, name: Name, habit: str | None = None, stated: str | None = None) -> Times:
         return self._read(read_times, name, habit, stated)
 
-    def _read(self, read: Callable[..., R], name: Name, habit: str | None, stated: str | None) -> R:
+    def _read[R: (Numbers, Times)](
+        self, read: Callable[..., R], name: Name, habit: str | None, stated: str | None
+    ) -> R:
         """Roles, bins and codes all need a column's reading, so it is kept under the notation that it found too."""
         if (reading := self._readings.get((read, name, stated or habit))) is None:
             reading = read(self.sourced(name), habit, stated)
             self._readings[read, name, stated or habit] = self._readings[read, name, reading.notation] = reading
         return reading
 
-    def with_index(self, names: Iterable[Any] | None = None) -> "Table":
+    def with_index(self, names: Iterable[Any] | None = None) -> Table:
         """With these levels of the index, or all of them, as its first columns."""
         wanted = self.index if names is None else [name for name in self.index if name in names]
         levels = {name: self.index[name] for name in wanted if name not in self.columns}
         return replace(self, columns=levels | self.columns, named=True, flat=False) if levels else self
 
-    def renamed(self, names: Sequence[Name]) -> "Table":
+    def renamed(self, names: Sequence[Name]) -> Table:
         return replace(self, columns=dict(zip(names, self.columns.values(), strict=True)), named=True)
 
-    def take(self, rows: Array) -> "Table":
+    def take(self, rows: Array) -> Table:
         columns = {name: take(self.column(name), rows) for name in self.names}
         return replace(self, columns=columns, n_rows=len(rows), source=self.source.rearranged(), index={})
 
-    def select(self, names: Sequence[Name]) -> "Table":
+    def select(self, names: Sequence[Name]) -> Table:
         return replace(self, columns={name: self.columns[name] for name in names})
 
 

@@ -86,7 +86,7 @@ def restore_type(texts: ArrowArray, kind: str) -> ArrowArray:
             values = texts.cast(attempt)
             if canonical_texts(values).equals(texts):
                 return values
-        except (ValueError, NotImplementedError):
+        except ValueError, NotImplementedError:
             continue
     return texts
 

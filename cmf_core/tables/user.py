@@ -47,7 +47,7 @@ class Candidate:
     def describes_items(self) -> bool:
         return determines(self.items, self.codes) or determines(self.codes, self.items)
 
-    def lies_within(self, other: "Candidate") -> bool:
+    def lies_within(self, other: Candidate) -> bool:
         both = self._known & other._known
         return bool(both.any()) and determines(self._all_codes[both], other._all_codes[both])
 

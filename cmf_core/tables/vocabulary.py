@@ -67,7 +67,7 @@ class Vocabulary:
         texts = self.texts()
         return Cells(np.arange(len(texts), dtype=np.int32), texts, self.kind)
 
-    def copy(self) -> "Vocabulary":
+    def copy(self) -> Vocabulary:
         twin = Vocabulary(self.hashed_as)
         with self._lock:
             twin._numbering.table = native.labels.copy(self._numbering.table)
@@ -98,7 +98,7 @@ class Vocabulary:
             }
 
     @classmethod
-    def from_document(cls, document: Document) -> "Vocabulary":
+    def from_document(cls, document: Document) -> Vocabulary:
         offsets = read_array(document, "offsets", np.int64, [None])
         data = read_array(document, "utf8", np.uint8, [None])
         size = len(offsets) - 1

@@ -27,7 +27,7 @@ class Shifts(NamedTuple):
     rows: Array
     columns: Array
 
-    def negated(self) -> "Shifts":
+    def negated(self) -> Shifts:
         return Shifts(-self.rows, -self.columns)
 
 

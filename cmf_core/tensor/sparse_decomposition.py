@@ -67,7 +67,7 @@ def sparse_hosvd(
         raise ValueError("codes holds no events")
     values = np.ones(len(codes)) if weights is None else check_weights(weights, len(codes), "weights").astype(float)
 
-    used, columns = zip(*map(_without_gaps, codes.T, shape), strict=True)
+    used, columns = zip(*map(_without_gaps, codes.T, shape, strict=True), strict=True)
     vectors = map_in_threads(
         lambda mode: _left_vectors(_unfold_events(columns, values, mode), ranks[mode]),
         range(len(shape)),

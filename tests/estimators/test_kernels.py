@@ -173,4 +173,4 @@ def test_the_polynomial(vector_path, rng, n):
     native.readout.polynomial(out, features, 1, 2, centres, scales, 0.25, coefficients)
     standard = ((features - centres) * scales).clip(-0.25, 0.25).astype(float)
     terms = standard, standard * standard[0], standard**3
-    assert_close(out, 1 + 2 * features[0].astype(float) + sum(map(np.matmul, coefficients, terms)))
+    assert_close(out, 1 + 2 * features[0].astype(float) + sum(map(np.matmul, coefficients, terms, strict=True)))

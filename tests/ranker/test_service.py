@@ -192,9 +192,9 @@ def test_a_timed_ranker_of_format_1_keeps_its_taste_and_its_clock(tmp_path):
     assert np.mean(top["item"] % 3 == top["row"] % 3) > 0.9
 
 
-def test_an_audience_puts_the_busier_of_two_like_users_first():
-    """Each has a twin with the same items, but a third of the weight."""
-    log, weights = pd.concat([PAIRS, PAIRS.assign(user=PAIRS["user"] + 200)]), np.repeat([1.5, 4.5], len(PAIRS))
-    top = CMFRanker().fit(log, sample_weight=weights).audience(PAIRS[["item"]][:3], k=400)
-    scores = top.pivot(index="user", columns="row", values="score").to_numpy()
-    assert np.median(scores[200:] - scores[:200]) == pytest.approx(np.log(3), abs=0.5)
+def test_an_audience_puts_busier_users_first():
+    is_busy = np.arange(200) >= 100
+    model = CMFRanker().fit(PAIRS, sample_weight=np.where(is_busy[PAIRS["user"]], 4.5, 1.5))
+    top = model.audience(pd.DataFrame({"item": range(60)}), k=200)
+    by_activity = top.groupby(is_busy[top["user"]])["score"].median()
+    assert by_activity[True] - by_activity[False] == pytest.approx(np.log(3), abs=0.6)

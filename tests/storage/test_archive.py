@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import zipfile
+from itertools import product
 from pathlib import Path
 
 import joblib
@@ -45,10 +46,11 @@ def test_a_loaded_model_gives_the_same_bits_and_goes_on_learning(kind, tmp_path)
             assert np.array_equal(scores_of(learn_more(twin), LATER), expected)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in MAKERS if kind != "ranker"])  # which learns again from its counts
-def test_files_of_format_1_keep_opening(kind):
-    stored = json.loads((STORED / "format-1" / "scores.json").read_text())
-    model = cmf_core.load(STORED / "format-1" / f"{kind}.cmf")
+# A ranker of format 1 learns again from its counts, and has tests of its own.
+@pytest.mark.parametrize(("version", "kind"), [own for own in product([1, 2], MAKERS) if own != (1, "ranker")])
+def test_stored_files_keep_their_scores(version, kind):
+    stored = json.loads((STORED / f"format-{version}" / "scores.json").read_text())
+    model = cmf_core.load(STORED / f"format-{version}" / f"{kind}.cmf")
     np.testing.assert_allclose(scores_of(model, stored["events"]), stored[kind], rtol=1e-4, atol=1e-6)
 
 

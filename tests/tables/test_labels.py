@@ -63,7 +63,7 @@ NOON = datetime.datetime(2020, 1, 2, 12)
         ([decimal.Decimal("100.00"), decimal.Decimal("0.50")], ["100", "0.5"]),
         ([uuid.UUID(int=1)], ["00000000-0000-0000-0000-000000000001"]),
         ([NOON, None], ["2020-01-02 12:00:00", None]),
-        ([np.datetime64("2020-01-02"), np.datetime64("NaT")], ["2020-01-02", None]),
+        ([np.datetime64("2020-01-02"), np.datetime64("NaT", "D")], ["2020-01-02", None]),
         ([np.datetime64("2020-01-02T12")], ["2020-01-02 12:00:00"]),
         (pd.Series([NOON], dtype="datetime64[ns]"), ["2020-01-02 12:00:00"]),
         (pd.Series([NOON]).dt.tz_localize("Europe/Paris"), ["2020-01-02 11:00:00Z"]),

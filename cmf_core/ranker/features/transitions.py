@@ -21,7 +21,7 @@ READ = {"forward": VIEWS, "closest": ("last", "previous", "recent"), "backward":
 
 def _event_weights(shard: Shard) -> Array:
     sizes = np.diff(shard.people.step_starts)
-    return np.minimum(shard.people.events.all_weights(), 1) / np.sqrt(sizes, dtype=np.float32).repeat(sizes)
+    return np.asarray(np.minimum(shard.people.events.all_weights(), 1) / np.sqrt(sizes, dtype=np.float32).repeat(sizes))
 
 
 def _degrees(shard: Shard) -> Array:
