@@ -1,7 +1,7 @@
 """RecTools' SASRec on Amazon Beauty, at multiples of CMFRanker's time: python bench/sasrec.py SECONDS
 
-It needs an environment of its own, with `rectools[torch]` and pyarrow. SECONDS is the ranker's time to fit and list,
-from `bench/ranker.py speed beauty`. SASRec gets that for training alone, and ends the step that uses it up.
+It needs an environment of its own: Python 3.11 to 3.13, `rectools[torch]` and pyarrow. SECONDS is the ranker's time to
+fit and list, from `bench/ranker.py speed`. SASRec gets that for training alone, and ends the step that uses it up.
 """
 
 import logging
@@ -11,7 +11,6 @@ import warnings
 
 import pandas as pd
 import ranking_tasks as tasks
-from _timing import print_header, print_row, show_time
 from pytorch_lightning import Trainer, seed_everything
 from rectools.dataset import Dataset
 from rectools.models import SASRecModel
@@ -42,13 +41,14 @@ def run(split, seconds, settings):
     lists = model.recommend(split.users, known, 10, filter_viewed=True, on_unsupported_targets="ignore")
     spent = time.perf_counter() - started
     found = tasks.by_list(split, lists.rename(columns={"user_id": "user", "item_id": "item"}))
-    return f"{found['ndcg'].mean():.4f} in {show_time(spent)}"
+    return f"{found['ndcg'].mean():.4f} in {spent:.0f} s"
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable(logging.INFO)
     (beauty,) = tasks.TASKS["beauty"]()
-    print_header("nDCG@10, and the whole time", "1x", "10x", "100x")
+    print("| nDCG@10, and the whole time | 1x | 10x | 100x |\n| --- | --- | --- | --- |")
     for name, own in SETTINGS.items():
-        print_row(name, *(run(beauty, times * float(sys.argv[1]), own) for times in (1, 10, 100)))
+        cells = [run(beauty, times * float(sys.argv[1]), own) for times in (1, 10, 100)]
+        print("|", " | ".join([name, *cells]), "|", flush=True)

@@ -24,6 +24,7 @@ BLOCK_CELLS = 1 << 26  # cells visited between looks at Ctrl-C
 REUSE = 32  # visits to each cell of a plane that make copying it negligible
 FEW_CELLS = 1 << 15  # up to this many visits, planning would cost more than it saves
 CACHED_BYTES = 3 << 19  # a tensor this small is walked as fast in place
+LAST_CACHE_BYTES = 12 << 20  # and one this small is read faster in place than by sorting several visits an event
 GEMM_ADVANTAGE = 6  # multiply-adds of a mode product in the time that a walk visits one cell
 
 
@@ -101,8 +102,9 @@ def _plane_route(
     block = _even_block(n_events, min(longest, min(BLOCK_CELLS, max(REUSE * size, 1 << 21)) // cells))
     pays = plane_cells >= 4 and block * cells >= 2 * (size + n_planes * plane_size)
     if job == "read" and pays:
+        is_cached = size * plane_dtype.itemsize <= (CACHED_BYTES if n_visits == 1 else LAST_CACHE_BYTES)
         # A plane also makes dense modes contiguous, which lets them be read in vectors.
-        pays = rows[walked[-1]].is_dense or (size > plane_size and size * plane_dtype.itemsize > CACHED_BYTES)
+        pays = rows[walked[-1]].is_dense or (size > plane_size and not is_cached)
     if pays and longest and 2 * n_planes > threads and size // plane_size <= MAX_PLANES:
         return Route(walked, block, n_planes, False, plane_dtype, plane_size, n_visits)
     return None
