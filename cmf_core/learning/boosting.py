@@ -113,7 +113,7 @@ def _is_falling(losses: Array) -> bool:
 
 def _quantile_binning(features: Array, used: Array, n_bins: int) -> Binning:
     """Edges midway between values: all where they are few, and else by quantile of the events and the values."""
-    by_feature = [np.empty(0, np.float32)] * len(features)
+    by_feature: list[Array] = [np.empty(0, np.float32)] * len(features)
     for feature in np.flatnonzero(used):
         values = np.sort(features[feature, :EDGE_SAMPLE])
         steps = np.flatnonzero(values[1:] > values[:-1])
