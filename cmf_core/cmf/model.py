@@ -98,7 +98,7 @@ class CMF(Model[FittedCMF]):
         events : table
             A row for each event, of 2 to 12 columns of labels.
         y : None
-            Not used.
+            There are no outcomes; scikit-learn's pipelines pass None.
         sample_weight : array-like of shape (n_events,), optional
             Not negative. An event of weight zero adds no labels.
 
@@ -113,6 +113,8 @@ class CMF(Model[FittedCMF]):
         >>> CMF().fit(log).n_events_
         3
         """
+        if y is not None:
+            raise TypeError("CMF takes no y; give weights as sample_weight=, or outcomes to an estimator")
         table = as_table(events).with_index(given_roles(self.roles))
         weights = check_sample_weight(sample_weight, table)
         roles = assign_roles(table, self.roles, by_type=True)
@@ -158,6 +160,8 @@ class CMF(Model[FittedCMF]):
             return self.fit(events, sample_weight=sample_weight)
         fitted = self._fitted
         sums, table = fitted.learner("learn from more events"), fitted.encoder.match(events, strict=True)
+        if not table.n_rows:
+            return self
         weights = check_sample_weight(sample_weight, table)
         with fitted.noting_interrupts():
             columns, weights = read_weighted(fitted.encoder, table, weights, False, self.n_threads)

@@ -14,6 +14,7 @@ from cmf_core.dask.matching import cell_hashes
 from cmf_core.dask.tasks import Delayed, Partition, freeze, from_partitions, join_in_tree, shared, task_threads
 from cmf_core.flattenings.coding import scramble
 from cmf_core.flattenings.histories import Events, Histories
+from cmf_core.ranker.clock import Clock
 from cmf_core.ranker.intake import BatchReader
 from cmf_core.ranker.shard import Shard
 from cmf_core.runtime.threads import serial_blas
@@ -42,6 +43,7 @@ class WorkerShards:
     n_items: int
     seed: int
     n_threads: int | None
+    clock: Clock | None = None
     after: float = np.inf
     hidden: Array | None = None  # items
 
@@ -63,6 +65,9 @@ class WorkerShards:
         by_user = codes.shuffle("key", npartitions=-(-n_rows // SHARD_EVENTS), ignore_index=True).to_delayed()
         shards = dask.persist(*(dask.delayed(_sorted)(part) for part in by_user))
         return cls(list(shards), intake.reader.n_items, seed, n_threads)
+
+    def timed(self, clock: Clock) -> Self:
+        return replace(self, clock=clock)
 
     def without(self, after: float, items: Array | None) -> Self:
         return replace(self, after=after, hidden=items)
@@ -101,7 +106,8 @@ def _sorted(codes: Partition) -> dict[str, Any]:
 
 def _of_shard(job: bytes, stored: dict[str, Any], n_tasks: int) -> bytes | None:
     shards, of_shard, arguments = pickle.loads(job)
-    log = Histories(Events(**stored["events"]), stored["starts"])
+    events = Events(**stored["events"])
+    log = Histories(events if shards.clock is None else shards.clock.timed(events), stored["starts"])
     if shards.hidden is not None:
         log = log.where(~np.isin(log.events.items, shards.hidden))
     if shards.after < np.inf:

@@ -119,6 +119,8 @@ class Estimator(Model[FittedEstimator]):
 
     def _take_in(self, fitted: FittedEstimator, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
         table = inputs.matched_table(X, fitted.encoder, type(self).__name__, strict=True)
+        if not table.n_rows:
+            return
         weights, settings = check_sample_weight(sample_weight, table, "X"), self._settings()
         y = self._encode_target(self._read_y(y, table), fitted.target.classes)[
             slice(None) if weights is None else weights > 0

@@ -124,22 +124,32 @@ class Answers:
         self._require_histories("score")
         table = reader.encoder.match(events, whole=False)
         reader.require(table, [reader.schema.user, reader.schema.item, *reader.schema.goal], "events")
-        wanted = reader.events(table, False)[0]
+        wanted, rows, people = reader.events(table, False)
         if wanted.size and wanted.items.max() < 0:
             reader.encoder.warn_unknown(reader.schema.item)
-        wanted = wanted if wanted.kinds is None else wanted.take(np.flatnonzero(wanted.kinds == 0))
+        # Lists and items go by the table's own labels, since all that the model has not met share one code.
+        askers, items = np.zeros(table.n_rows, np.int64), reader.labels(table, reader.schema.item)
+        if people is not None:
+            askers = np.where(people.present(), people.cells.codes, -1 - np.arange(table.n_rows))
+        items.exploded()
+        goals = slice(None) if wanted.kinds is None else np.flatnonzero(wanted.kinds == 0)
+        wanted, labels = wanted.take(goals), items.cells.codes[items.present()][goals]
         if not wanted.size:
             raise ValueError("events holds nothing to find")
-        users, rows = np.unique(np.where(wanted.users == reader.guest, np.int32(-1), wanted.users), return_inverse=True)
+        _, firsts, lists = np.unique(askers[rows][goals], return_index=True, return_inverse=True)
+        users = np.where(wanted.users == reader.guest, np.int32(-1), wanted.users)[firsts]
         requests, bans = (
             Requests(users, traits=snapshot.traits_of(users, {})),
             Exclusions(own=self._traits.may_repeat is False),
         )
         best = best_items(read_pool(reader, snapshot, None), requests, bans, k, self._n_threads, None)[1]
-        pairs = np.unique(rows << 32 | wanted.items.astype(np.uint32))
+        pairs, n_wanted = (
+            lists << 32 | wanted.items.astype(np.uint32),
+            np.bincount(np.unique(lists << 32 | labels) >> 32),
+        )
         hits = np.isin(np.arange(len(users))[:, None] << 32 | best.astype(np.uint32), pairs) & (best >= 0)
-        hit_rows, places = np.nonzero(hits)
-        return float(ndcg_by_list(hit_rows, places + 1, np.bincount(pairs >> 32), k).mean())
+        hit_lists, places = np.nonzero(hits)
+        return float(ndcg_by_list(hit_lists, places + 1, n_wanted, k).mean())
 
     def _items(self, labels: TableLike, argument: str) -> tuple[Items, str]:
         table = match_items(self._reader, self._snapshot.items, labels, argument)

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from cmf_core.arrays.types import Array, ArrowArray, TableLike
+from cmf_core.flattenings.histories import Histories
 from cmf_core.flattenings.side_table import SideTable
 from cmf_core.ranker.reader import Reader
 from cmf_core.ranker.requests import Requests
@@ -33,6 +34,12 @@ def read_requests(reader: Reader, snapshot: Snapshot, table: Table, history: Tab
         events = reader.encoder.match(history, "history", whole=False, strict=True, also=snapshot.side_columns)
     described = any(name in table.columns for name in snapshot.users.columns)
     requests = reader.requests(table, events, snapshot.n_items, warning=not described)
+    if len((clock := snapshot.clock).silences):
+        times, given = requests.times, requests.given
+        requests = requests._replace(
+            times=None if times is None else clock.reading(times),
+            given=given and Histories(clock.timed(given.events), given.starts),
+        )
     if snapshot.traits is None:
         return requests
     return requests._replace(traits=snapshot.traits_of(requests.users, snapshot.users.read(table)))

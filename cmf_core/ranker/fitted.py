@@ -4,20 +4,23 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Self
 
+import numpy as np
+
 from cmf_core.arrays.checks import check_integer
 from cmf_core.arrays.documents import read_value
-from cmf_core.arrays.types import Document, Name
+from cmf_core.arrays.types import Array, Document, Name
 from cmf_core.flattenings.coding import Codings
 from cmf_core.flattenings.histories import Events, Histories
 from cmf_core.flattenings.pairs import distinct_rows
 from cmf_core.flattenings.side_table import SideTable
 from cmf_core.ranker import storage
+from cmf_core.ranker.clock import Clock, active_days
 from cmf_core.ranker.corpus import UNMEASURED, Corpus, Described, LogSummary
 from cmf_core.ranker.format_1 import Rebuilt, rebuild_log
 from cmf_core.ranker.intake import Batch, BatchReader, TrainingSet, WeightScale
 from cmf_core.ranker.reader import Reader
 from cmf_core.ranker.schema import Settings, plan_encoder, plan_schema
-from cmf_core.ranker.shard import RemoteShards
+from cmf_core.ranker.shard import RemoteShards, Shard
 from cmf_core.ranker.snapshot import Snapshot
 from cmf_core.ranker.summary import summarise_log
 from cmf_core.ranker.training import build_engine, learn, with_weights
@@ -81,20 +84,24 @@ class FittedRanker(Fitted):
         with self.lock, uninterrupted():
             current = self.current
             before = TrainingSet(current.engine.recent.events.take(slice(0)), current.items, current.users)
-            stock = BatchReader(self.reader, self.weighing, roles, current.engine.recent.end, {}).read(batch, before)
+            end = current.clock.real(current.engine.recent.end)
+            stock = BatchReader(self.reader, self.weighing, roles, end, {}).read(batch, before)
+            if (clock := current.clock.continued(end, stock.events)) is not current.clock:
+                current = replace(current, clock=clock)
             if (
                 batch.items is not None
                 and stock.items.batches
                 and current.differs_from(stock.items, stock.items.batches[-1][0])
             ):
                 current = replace(current, outdated=True)
-            self.current = current.updated(*stock, self.reader.n_items)
+            self.current = current.updated(clock.timed(stock.events), stock.items, stock.users, self.reader.n_items)
             self.n_events += stock.events.size
 
     def stock(self) -> TrainingSet:
         current = self.current
         engine = current.engine
         events = Events.joined([engine.tables.log.events, engine.recent.visible()])
+        events = events if events.times is None else events._replace(times=current.clock.real(events.times))
         unweighted = events.weights is not None and (events.weights == 1).all()
         return TrainingSet(events._replace(weights=None) if unweighted else events, current.items, current.users)
 
@@ -111,43 +118,46 @@ class FittedRanker(Fitted):
                 self._recount(n_threads, progress)
 
     def _corpus(
-        self, stock: TrainingSet, traits: LogSummary | None, n_threads: int | None
-    ) -> tuple[Corpus, SideTable, SideTable]:
-        reader = self.reader
+        self, stock: TrainingSet, traits: LogSummary | None, n_threads: int | None, remote: RemoteShards | None = None
+    ) -> tuple[Corpus, Clock, SideTable, SideTable]:
+        reader, days = self.reader, active_days(stock.events)
+        if remote is not None and (elsewhere := remote.total(_active_days, (), np.union1d)) is not None:
+            days = np.union1d(days, elsewhere)
+        clock = Clock.of(days)
         sides = stock.items.merged(reader.n_items), stock.users.merged(reader.n_users)
         items, users = (
             {name: Described(side.batches[0][1][name], own.mode.width > 0) for name, own in side.attributes.items()}
             for side in sides
         )
-        log = Histories.of(stock.events, reader.n_users, n_threads)
+        log = Histories.of(clock.timed(stock.events), reader.n_users, n_threads)
         shard = log, reader.n_items, reader.guest, self.seed, n_threads
         corpus = Corpus(*shard, reader.context_sizes, items, users, traits or UNMEASURED)
         if traits is None:
             asked = [place for place, mode in enumerate(reader.schema.contexts) if mode not in reader.schema.goal]
             corpus.traits = summarise_log(corpus, self.weighing.counted, asked)._replace(may_repeat=self.repeats)
-        return corpus, *sides
+        corpus.remote = remote and remote.timed(clock)
+        return corpus, clock, *sides
 
     def learn(
         self, stock: TrainingSet, n_threads: int | None, progress: bool | None, remote: RemoteShards | None = None
     ) -> None:
         """With `remote` shards, the stock is of a sample of the users, and the ranker keeps nobody's history."""
         with self.lock, serial_blas(), progress_bar(progress, None, "learning", "folds") as advance:
-            corpus, items, users = self._corpus(stock, None, n_threads)
-            corpus.remote = remote
-            snapshot = Snapshot.of(learn(corpus, self.weighing.counted, advance), items, users)
+            corpus, clock, items, users = self._corpus(stock, None, n_threads, remote)
+            snapshot = Snapshot.of(learn(corpus, self.weighing.counted, advance), clock, items, users)
             with uninterrupted():
                 self.current, self.traits, self.n_learned = snapshot, corpus.traits, stock.events.size
 
     def _recount(self, n_threads: int | None, progress: bool | None) -> None:
         before, stock = self.current.engine, self.stock()
         with serial_blas():
-            corpus, items, users = self._corpus(stock, self.traits, n_threads)
+            corpus, clock, items, users = self._corpus(stock, self.traits, n_threads)
             engine = build_engine(corpus)[0]
         if before.weights and (engine.layout.names, engine.layout.sources_at) == (
             before.layout.names,
             before.layout.sources_at,
         ):
-            self.current = Snapshot.of(with_weights(engine, before.weights), items, users)
+            self.current = Snapshot.of(with_weights(engine, before.weights), clock, items, users)
         else:  # the networks were learned by a release with other features
             self.learn(stock, n_threads, progress)
 
@@ -193,6 +203,10 @@ class FittedRanker(Fitted):
         )
         fitted.n_events = log.n_events
         return fitted
+
+
+def _active_days(shard: Shard) -> Array:
+    return active_days(shard.log.events)
 
 
 def _is_stale(current: Snapshot) -> bool:

@@ -101,7 +101,11 @@ class BatchReader(NamedTuple):
             raise ValueError("users describes the users, but the log has no column of them")
         key = self.reader.name(position)
         table = table.with_index([key])
-        self.reader.require(table, [position], argument)
+        try:
+            self.reader.require(table, [position], argument)
+        except ValueError as error:
+            error.add_note(f"{argument} is a side table of attributes; the ranker takes no y")
+            raise
         keys = self.reader.labels(table, position)
         if keys.cells.members is not None or not keys.present().all():
             raise ValueError(f"{argument} needs one label of {key!r} in every row")

@@ -182,7 +182,9 @@ class CMFRanker(Model[FittedRanker]):
         fitted.require_histories("partial_fit", "fit it again there")
         table = None if events is None else fitted.encoder.match(events, strict=True)
         with fitted.noting_interrupts():
-            fitted.add(_batch(table, items, users, sample_weight), given_roles(self.roles))
+            fitted.add(
+                _batch(table if table and table.n_rows else None, items, users, sample_weight), given_roles(self.roles)
+            )
             if self.auto_refit:
                 fitted.keep_up(self.n_threads, self.progress)
         return self
@@ -388,7 +390,7 @@ class CMFRanker(Model[FittedRanker]):
         Returns
         -------
         float
-            The mean nDCG@10.
+            The mean nDCG@10 of a list for each user, known or not, and for each guest's row.
 
         Examples
         --------

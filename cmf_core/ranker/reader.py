@@ -135,7 +135,8 @@ class Reader(NamedTuple):
         return [len(self.codings[i]) if modes[i].part == "label" else modes[i].n_bins + 1 for i in self.schema.contexts]
 
     def require(self, table: Table, positions: list[int | None], argument: str) -> None:
-        if lacking := [self.name(i) for i in positions if i is not None and self.name(i) not in table.columns]:
+        names = dict.fromkeys(self.name(i) for i in positions if i is not None)
+        if lacking := [name for name in names if name not in table.columns]:
             raise ValueError(f"{argument} lacks the column {list_names(lacking)}; it has {list_names(table.names)}")
 
     def _numbers(self, table: Table, position: int | None) -> Array | None:

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from cmf_core.arrays.types import Array, SparseArray
 from cmf_core.flattenings.histories import Histories
 from cmf_core.flattenings.sparse import transposed, with_values
+from cmf_core.ranker.clock import Clock
 
 
 @dataclass
@@ -64,6 +65,9 @@ class RemoteShards(Protocol):
 
     def total[T](self, of_shard: Callable[..., T], arguments: tuple[Any, ...], join: Callable[[T, T], T]) -> T | None:
         """Each one's `of_shard(shard, *arguments)`, joined. None if they have no events."""
+
+    def timed(self, clock: Clock) -> RemoteShards:
+        """With a clock's readings for their real times."""
 
     def without(self, after: float, items: Array | None) -> RemoteShards:
         """With no event after a time, or of some items."""

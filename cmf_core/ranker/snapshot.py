@@ -14,6 +14,7 @@ from cmf_core.flattenings.neighbours import to_halves
 from cmf_core.flattenings.side_table import SideTable
 from cmf_core.flattenings.sparse import Sparse, sparse_times_dense
 from cmf_core.learning.term_weights import unit_rows
+from cmf_core.ranker.clock import Clock
 from cmf_core.ranker.corpus import user_traits
 from cmf_core.ranker.requests import Catalogue, Engine
 from cmf_core.tables.table import Table, list_names
@@ -22,6 +23,7 @@ from cmf_core.tables.table import Table, list_names
 @dataclass(frozen=True)
 class Snapshot:
     engine: Engine
+    clock: Clock  # whose readings are all the times in the engine
     items: SideTable
     users: SideTable
     offered: Array  # bool, by item: whether it has had events
@@ -31,12 +33,12 @@ class Snapshot:
     outdated: bool = False  # some of the tables' items have other attributes now
 
     @classmethod
-    def of(cls, engine: Engine, items: SideTable, users: SideTable) -> Snapshot:
+    def of(cls, engine: Engine, clock: Clock, items: SideTable, users: SideTable) -> Snapshot:
         """For tables that were counted from the first batch of each side table."""
         tables, traits = engine.tables, None
         if tables.user_descriptions:
             traits = Sparse.of(user_traits(users.batches[0][1], tables.user_descriptions))
-        return cls(engine, items, users, tables.counts[:, 0] > 0, traits)
+        return cls(engine, clock, items, users, tables.counts[:, 0] > 0, traits)
 
     @property
     def n_items(self) -> int:
@@ -83,6 +85,7 @@ class Snapshot:
         unlearned = (events.items >= n_learned) | (tables.counts[np.minimum(events.items, n_learned - 1), 0] == 0)
         return Snapshot(
             engine,
+            self.clock,
             items,
             users,
             offered,

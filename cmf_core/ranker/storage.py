@@ -15,6 +15,7 @@ from cmf_core.flattenings.sparse import Sparse
 from cmf_core.learning.network import Network
 from cmf_core.learning.term_weights import TermWeights
 from cmf_core.ranker import tables as t
+from cmf_core.ranker.clock import Clock
 from cmf_core.ranker.corpus import LogSummary
 from cmf_core.ranker.reader import Reader
 from cmf_core.ranker.requests import Engine
@@ -44,6 +45,7 @@ def snapshot_to_document(snapshot: Snapshot) -> Document:
     sources = [own._replace(right=None) if own.right is own.left else own for own in engine.tables.sources]
     return {
         "tables": plain(engine.tables._replace(sources=sources)),
+        "clock": plain(snapshot.clock),
         "n_users": engine.tables.log.n_users,
         "layout": plain(engine.layout),
         "weights": plain(engine.weights),
@@ -74,7 +76,17 @@ def snapshot_from_document(document: Document, reader: Reader) -> Snapshot:
     ):
         raise ValueError("the users' attributes do not fit the tables")
     recent = _read_events(document["recent"], reader, reader.n_users, reader.n_items)
-    return Snapshot.of(Engine.of(tables, layout, weights), items, users).updated(recent, items, users, reader.n_items)
+    counted = Snapshot.of(Engine.of(tables, layout, weights), _read_clock(document["clock"]), items, users)
+    return counted.updated(recent, items, users, reader.n_items)
+
+
+def _read_clock(document: Document) -> Clock:
+    silences = read_array(document, "silences", np.float64, [None, 2], SANE)
+    clock = Clock(silences, read_value(document, "longest", float), read_value(document, "kept", float))
+    in_order = (np.diff(silences.ravel()) > 0).all()
+    if not (in_order and 0 < clock.kept <= clock.longest <= np.diff(silences).min(initial=SANE[1])):
+        raise ValueError("the clock's silences are out of order, or too short")
+    return clock
 
 
 def schema_from_document(document: Document, encoder: Encoder) -> Schema:

@@ -161,7 +161,7 @@ class Encoder:
     def warn_unknown(self, position: int) -> None:
         mode = self.modes[position]
         if mode.part == "label":
-            message = f"no label in column {mode.column!r} was seen in training; scores come from the other columns"
+            message = f"no label in column {mode.column!r} was seen in training; only the other columns can count"
             self.warn_unmatched(message)
 
     def warn_unmatched(self, message: str) -> None:

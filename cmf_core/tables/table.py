@@ -1,5 +1,6 @@
 """A user's table, whatever library made it."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -130,7 +131,9 @@ def as_table(data: TableLike, argument: str = "events") -> Table:
         return _from_array(np.asanyarray(data), argument)
     raise TypeError(
         f"{argument} must be a table (a data frame, a dict of columns, a 2-D array or a list of tuples), "
-        f"not {kind.__name__}" + (f"; for one label, write [{data!r}]" if isinstance(data, str | int) else "")
+        f"not {kind.__name__}"
+        + (f"; for one label, write [{data!r}]" if isinstance(data, str | int) else "")
+        + ("; a file must be read first, as by pandas" if isinstance(data, str | os.PathLike) else "")
     )
 
 

@@ -198,3 +198,12 @@ def test_an_audience_puts_busier_users_first():
     top = model.audience(pd.DataFrame({"item": range(60)}), k=200)
     by_activity = top.groupby(is_busy[top["user"]])["score"].median()
     assert by_activity[True] - by_activity[False] == pytest.approx(np.log(3), abs=0.6)
+
+
+@pytest.mark.filterwarnings("ignore::cmf_core.UnknownLabelsWarning")
+def test_score_has_a_list_for_each_stranger_and_counts_each_new_item():
+    model = CMFRanker().fit({"user": ["ann", "bob", "cat"], "item": ["tea", "tea", "jam"]})
+    first, second = model.recommend(["nobody"], k=2)["item"]
+    assert model.score({"user": ["dan", "eve"], "item": [first, second]}) == pytest.approx((1 + 1 / np.log2(3)) / 2)
+    assert model.score({"user": [None, None], "item": [first, second]}) == pytest.approx((1 + 1 / np.log2(3)) / 2)
+    assert model.score({"user": ["dan"] * 3, "item": [first, "x", "y"]}) == pytest.approx(1 / (1.5 + 1 / np.log2(3)))
