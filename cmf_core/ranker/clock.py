@@ -53,18 +53,17 @@ class Clock(NamedTuple):
         """The seconds that were passed over by the start of each silence, and by its end."""
         return np.append(0, np.cumsum(np.diff(self.silences) - self.kept).repeat(2))[:-1] * DAY
 
-    def reading[T: (Array, float)](self, times: T) -> T:
+    def reading(self, times: Array) -> Array:
         """What it shows at some real times."""
         if not len(self.silences):
             return times
-        readings: T = times - np.interp(times, self.silences.ravel() * DAY, self._skipped())
-        return readings
+        return np.asarray(times - np.interp(times, self.silences.ravel() * DAY, self._skipped()))
 
-    def real[T: (Array, float)](self, readings: T) -> T:
+    def real(self, readings: Array) -> Array:
         if not len(self.silences):
             return readings
         skipped = self._skipped()
-        return readings + np.interp(readings, self.silences.ravel() * DAY - skipped, skipped)
+        return np.asarray(readings + np.interp(readings, self.silences.ravel() * DAY - skipped, skipped))
 
     def timed(self, events: Events) -> Events:
         """With readings for their real times."""

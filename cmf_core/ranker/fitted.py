@@ -84,7 +84,7 @@ class FittedRanker(Fitted):
         with self.lock, uninterrupted():
             current = self.current
             before = TrainingSet(current.engine.recent.events.take(slice(0)), current.items, current.users)
-            end = current.clock.real(current.engine.recent.end)
+            end = float(current.clock.real(np.array(current.engine.recent.end)))
             stock = BatchReader(self.reader, self.weighing, roles, end, {}).read(batch, before)
             if (clock := current.clock.continued(end, stock.events)) is not current.clock:
                 current = replace(current, clock=clock)
