@@ -51,7 +51,7 @@ class Clock(NamedTuple):
 
     def _skipped(self) -> Array:
         """The seconds that were passed over by the start of each silence, and by its end."""
-        return np.append(0, np.cumsum(np.diff(self.silences) - self.kept).repeat(2))[:-1] * DAY
+        return np.append(0, np.cumsum((np.diff(self.silences) - self.kept) * DAY).repeat(2))[:-1]
 
     def reading(self, times: Array) -> Array:
         """What it shows at some real times."""

@@ -94,5 +94,6 @@ def test_the_evidence_for_a_flattening(vector_path, rng, n, order, n_threads):
         variances = np.bincount(cells, (products**2).sum(axis=0))
         freedom = variances.sum() ** 3 / (variances**1.5).sum() ** 2
         chi_square = max(freedom + products.sum() * np.sqrt(freedom / variances.sum()), 0)
-        expected = (np.cbrt(chi_square / freedom) - 1 + 2 / (9 * freedom)) / np.sqrt(2 / (9 * freedom))
-        assert score == pytest.approx(expected, abs=0.02)
+        # Wilson and Hilferty's cube root is undone, since it magnifies rounding without bound near zero.
+        variance = 2 / (9 * freedom)
+        assert (score * np.sqrt(variance) + 1 - variance) ** 3 == pytest.approx(chi_square / freedom, 0.005, 0.002)

@@ -217,7 +217,7 @@ def test_a_few_events_change_a_new_users_list_at_once():
 def test_degenerate_logs_give_finite_scores(rng, n_events, sizes, weighted):
     log = rng.integers(sizes, size=(n_events, len(sizes)))
     with warnings.catch_warnings(action="error", category=RuntimeWarning):
-        model = CMFRanker(0).fit(log, sample_weight=np.exp(rng.normal(0, 12, n_events)) if weighted else None)
+        model = CMFRanker(0, user=1).fit(log, sample_weight=np.exp(rng.normal(0, 12, n_events)) if weighted else None)
         lists = model.recommend(log[:, 1:], k=3)
         assert np.isfinite(model.query(log + 1)).all()
         assert np.isfinite(model.similar(log[:, 0].tolist())["score"]).all()
