@@ -62,7 +62,7 @@ def logistic(train, y, test):
 
     known, asked, _ = one_hot(train, test)
     search = GridSearchCV(
-        LogisticRegression(solver="liblinear"), {"C": [0.1, 0.3, 1, 3]}, scoring="neg_log_loss", cv=shuffled_folds()
+        LogisticRegression(solver="newton-cg"), {"alpha": [0.3, 1, 3, 10]}, scoring="neg_log_loss", cv=shuffled_folds()
     )
     return search.fit(known, y).predict_proba(asked)[:, 1]
 
