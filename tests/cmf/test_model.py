@@ -148,7 +148,7 @@ def test_swapped_columns_warn():
     ("change", "message"),
     [
         (lambda m: m.fit(LOG[:0]), "no events"),
-        (lambda m: m.partial_fit(LOG[:0]), "no events"),
+        (lambda m: CMF().partial_fit(LOG[:0]), "no events"),
         (lambda m: m.fit(LOG, sample_weight=np.zeros(600)), "no events"),
         (lambda m: m.partial_fit(LOG, sample_weight=-np.ones(600)), "sample_weight must not be negative"),
         (lambda m: m.partial_fit(LOG, sample_weight=np.full(600, np.nan)), "sample_weight must be finite"),
