@@ -67,6 +67,8 @@ def cell_sums(cells: Array, size: int, amounts: Array, n_parts: int = 1) -> Arra
 
 def row_sums(owners: Array, others: Array, n_rows: int, rows: Array, amounts: Array, n_parts: int = 1) -> Array:
     """For each owner, the sum of its entries' `amounts` times `rows[others]`."""
+    if not len(owners):
+        return np.zeros((n_rows, rows.shape[1]), np.float32)
     sums = np.empty((n_rows, rows.shape[1]), np.float32)
     native.terms.sum_rows(sums, owners, others, rows, amounts, *_part_tables(n_parts, sums.nbytes * (n_parts > 1)))
     return sums
