@@ -151,13 +151,13 @@ def with_implicit(task, k=10):
 
 
 def with_irspack(task, k=10):
-    """Default iALS, of 20 factors. It gets implicit's top-k, which is quicker than its own."""
+    """iALS of 20 factors, with implicit's quicker top-k. At its default alpha0 of zero, it ranks at chance."""
     from implicit.cpu.topk import topk
     from irspack import IALSRecommender
 
     counts, labels, rows = task.matrix()
     with threadpool_limits(1, "blas"), contextlib.redirect_stdout(io.StringIO()):
-        model = IALSRecommender(counts, n_threads=cpu_count()).learn()
+        model = IALSRecommender(counts, alpha0=1.0, n_threads=cpu_count()).learn()
         items, users = (np.ascontiguousarray(own) for own in (model.get_item_embedding(), model.get_user_embedding()))
         return as_lists(labels[topk(items, users[rows], k, filter_query_items=counts[rows])[0]])
 
