@@ -143,10 +143,8 @@ class Answers:
             Exclusions(own=self._traits.may_repeat is False),
         )
         best = best_items(read_pool(reader, snapshot, None), requests, bans, k, self._n_threads, None)[1]
-        pairs, n_wanted = (
-            lists << 32 | wanted.items.astype(np.uint32),
-            np.bincount(np.unique(lists << 32 | labels) >> 32),
-        )
+        pairs = lists << 32 | wanted.items.astype(np.uint32)
+        n_wanted = np.bincount(np.unique(lists << 32 | labels) >> 32)
         hits = np.isin(np.arange(len(users))[:, None] << 32 | best.astype(np.uint32), pairs) & (best >= 0)
         hit_lists, places = np.nonzero(hits)
         return float(ndcg_by_list(hit_lists, places + 1, n_wanted, k).mean())

@@ -19,7 +19,7 @@ KEPT_SHARE = 1 / 200  # of the active span: what a silence then takes, which sti
 def active_days(events: Events) -> Array:
     """The days that have events, counted from 1970 and in order."""
     days = np.empty(0) if events.times is None else np.floor(events.times / DAY)
-    return np.sort(np.unique_values(days[np.diff(days, prepend=np.nan) != 0]))
+    return np.unique(days[np.diff(days, prepend=np.nan) != 0])
 
 
 class Clock(NamedTuple):
@@ -34,8 +34,9 @@ class Clock(NamedTuple):
         """For a log with these active days."""
         gaps = np.append(np.diff(days), 1)
         tick = float(np.quantile(gaps, 0.5, method="lower"))
-        span = float(np.minimum(gaps, max(LEAST_DAYS, LEAST_TICKS * tick)).sum())
-        longest = float(max(LEAST_DAYS, LEAST_TICKS * tick, np.ceil(LEAST_SHARE * span)))
+        least = max(LEAST_DAYS, LEAST_TICKS * tick)
+        span = float(np.minimum(gaps, least).sum())
+        longest = float(max(least, np.ceil(LEAST_SHARE * span)))
         return cls(np.empty((0, 2)), longest, max(tick, float(round(KEPT_SHARE * span))))._with_days(days)
 
     def _with_days(self, days: Array) -> Clock:

@@ -181,10 +181,10 @@ class CMFRanker(Model[FittedRanker]):
         fitted = self._fitted
         fitted.require_histories("partial_fit", "fit it again there")
         table = None if events is None else fitted.encoder.match(events, strict=True)
+        if table is not None and not table.n_rows:
+            table = None
         with fitted.noting_interrupts():
-            fitted.add(
-                _batch(table if table and table.n_rows else None, items, users, sample_weight), given_roles(self.roles)
-            )
+            fitted.add(_batch(table, items, users, sample_weight), given_roles(self.roles))
             if self.auto_refit:
                 fitted.keep_up(self.n_threads, self.progress)
         return self
